@@ -6,9 +6,11 @@ import os
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import boto3
 from azure.storage.blob import BlobServiceClient
+from botocore.config import Config
 from google.cloud import storage
 from obstore.store import S3Store
 
@@ -68,7 +70,8 @@ def contest(cloud, url, requests, peers, targets, other_hydrations=lambda folder
 
 def s3():
     with service("minio") as emulator, delayed(emulator) as (url, endpoint, requests):
-        client = boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1")
+        config = Config(max_pool_connections=32)
+        client = boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1", config=config)
         rust = S3Store(BUCKET, endpoint=endpoint, client_options={"allow_http": True})
         peers = {
             "boto3": Peer(
@@ -77,19 +80,20 @@ def s3():
             ),
             "obstore": Peer(rust.put, lambda key: bytes(rust.get(key).bytes())),
         }
-        threaded, pool = "obstore, 32 threads, data only", ThreadPoolExecutor(32)
+        pool = ThreadPoolExecutor(32)
 
-        def fetch(folder):
-            return peers["obstore"].read(f"{folder}/data").decode()
+        def threaded(folders):
+            def fetch(peer):
+                return [*pool.map(lambda folder: peer.read(f"{folder}/data").decode(), folders)]
+
+            return {f"{n}, 32 threads, data only": partial(fetch, p) for n, p in peers.items()}
 
         targets = {
             "put": {"boto3": 0.6, "obstore": 1.15},
             "get": {"boto3": 0.6},
-            "hydrate": {"boto3": 0.067, threaded: 1.5},
+            "hydrate": {"boto3": 0.067, "boto3, 32 threads, data only": 1.15},
         }
-        contest(
-            "S3", url, requests, peers, targets, lambda f: {threaded: lambda: [*pool.map(fetch, f)]}
-        )
+        contest("S3", url, requests, peers, targets, threaded)
         compressed(url, requests)
         first_put(url, requests)
 

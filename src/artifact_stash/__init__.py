@@ -3,8 +3,11 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from .backend import Backend, Leftover, ObjectInfo, Page, SmallObject
-from .concurrency import ProcessLocal
+from . import moved as _moved
+from .driver.backend import Backend, Leftover, ObjectInfo, Page, SmallObject
+from .driver.retries import Retries
+from .driver.source import Source
+from .driver.url import StoreURL
 from .errors import (
     AccessDeniedError,
     ArtifactNotFoundError,
@@ -17,14 +20,14 @@ from .errors import (
     UnsupportedError,
 )
 from .model import Artifact, ArtifactEntry, ArtifactRef, ArtifactStat, ArtifactStore
-from .retries import Retries
-from .source import Source
+from .runtime.concurrency import ProcessLocal
 from .store.opening import FileArtifactStore, InMemoryArtifactStore, open_store
 from .store.store import Scope, Store
-from .url import StoreURL
+
+_moved.keep_old_names()
 
 if TYPE_CHECKING:
-    from .offload.helpers import (
+    from .offload.functions import (
         artifactize_value,
         collect_artifactized_fields,
         dehydrate_messages,
@@ -39,7 +42,7 @@ else:
         """Backends, most commands and plain stores need none of those, so they load on demand."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = ".store.named" if name.startswith("Named") else ".offload.helpers"
+        module = ".store.named" if name.startswith("Named") else ".offload.functions"
         return globals().setdefault(name, getattr(_import_module(module, __name__), name))
 
     def __dir__():

@@ -1,4 +1,4 @@
-"""Awaitable stores and offload helpers. Each call runs in a thread of the loop's default executor.
+"""Awaitable stores and offload functions. Each call runs in a thread.
 
 Cancelling ends the wait, and not the call. A cancelled put still stores all or nothing, and its
 artifact, which no one refers to, is left to gc. Do not change an argument while a call has it.
@@ -13,12 +13,12 @@ from functools import wraps
 from itertools import islice
 from typing import Any, TypeVar
 
+from .content.streams import Data
+from .driver.source import MIB
 from .model import Artifact, ArtifactEntry, ArtifactRef, ArtifactStat
-from .offload import helpers
-from .source import MIB
+from .offload import functions
 from .store.named import NamedArtifacts, NamedVersion
 from .store.store import Scope, Store
-from .streams import Data
 
 __all__ = [
     "AsyncNamedArtifacts",
@@ -163,8 +163,8 @@ def _awaitable(helper: Callable[..., Any]) -> Callable[..., Coroutine[Any, Any, 
 
 
 # Each takes the arguments of its namesake, with a plain or an async store.
-artifactize_value = _awaitable(helpers.artifactize_value)
-dehydrate_messages = _awaitable(helpers.dehydrate_messages)
-dehydrate_value = _awaitable(helpers.dehydrate_value)
-hydrate_messages = _awaitable(helpers.hydrate_messages)
-hydrate_value = _awaitable(helpers.hydrate_value)
+artifactize_value = _awaitable(functions.artifactize_value)
+dehydrate_messages = _awaitable(functions.dehydrate_messages)
+dehydrate_value = _awaitable(functions.dehydrate_value)
+hydrate_messages = _awaitable(functions.hydrate_messages)
+hydrate_value = _awaitable(functions.hydrate_value)

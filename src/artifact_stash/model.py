@@ -138,14 +138,9 @@ def normalise_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
         return {}
     if not isinstance(metadata, Mapping):
         raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}.")
-    is_plain = len(metadata) <= 100  # a few short ASCII strings, which JSON leaves as they are
     for key, value in metadata.items():
         if type(key) is not str or type(value) is not str:
             _check_item(key, value)
-            is_plain = False
-        is_plain = is_plain and len(pair := key + value) <= 1000 and pair.isascii()
-    if is_plain:
-        return dict(metadata)
     text = _strict_json(dict(metadata))
     if len(text) > _METADATA_BYTES:
         raise ValueError("The metadata is over 1 MiB as JSON. Store it as an artifact instead.")

@@ -8,17 +8,17 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from urllib.parse import parse_qs, quote, urlsplit
+from unittest import mock
+from urllib.parse import parse_qs, urlsplit
 
 import azure.identity
 import boto3
-import botocore.session
+import botocore.client
 import google.auth
+import moto
 import pytest
 from azure.core.credentials import AccessToken
 from azure.storage.blob import BlobServiceClient, UserDelegationKey
-from botocore.auth import S3SigV4Auth
-from botocore.awsrequest import AWSRequest
 from google.auth import credentials
 
 from artifact_stash import (
@@ -39,7 +39,7 @@ from artifact_stash.maintenance import (
 )
 from tests.conftest import on
 from tests.support.backends import backend_at, ids, keys, objects
-from tests.support.relay import Relay, Reply, elsewhere
+from tests.support.relay import LOST_REPLY, Relay, Reply, elsewhere
 
 ALL = on("minio", "gcs", "azure")
 MIB = 2**20
@@ -356,9 +356,7 @@ def test_gc_goes_on_past_an_object_that_is_held(store, relay, relayed):
 
 
 @on("minio")
-def test_a_direct_read_keeps_to_proxies_and_fresh_credentials(
-    url, store, relay, tmp_path, monkeypatch
-):
+def test_a_read_keeps_to_proxies_and_fresh_credentials(url, store, relay, tmp_path, monkeypatch):
     """The relay is the proxy here, and the endpoint is a port at which nothing listens."""
     secrets = {"AccessKeyId": os.environ["AWS_ACCESS_KEY_ID"], "Version": 1}
     secrets |= {"SecretAccessKey": os.environ["AWS_SECRET_ACCESS_KEY"]}
@@ -372,26 +370,71 @@ def test_a_direct_read_keeps_to_proxies_and_fresh_credentials(
     monkeypatch.setenv("http_proxy", f"http://{relay.address}")
     proxied = open_store(elsewhere(url, "127.0.0.1:1"), profile="short")
     assert proxied.get(ref).data == b"x" and len(relay.requests) == 2
-    assert not any("amz-sdk-invocation-id" in request.headers for request in relay.requests)
     file.write_text(json.dumps({**secrets, "AccessKeyId": "next"}))
     with pytest.raises(AccessDeniedError):
         proxied.stat(ref)
     assert all("Credential=next/" in str(r.headers) for r in relay.requests[2:])
-    assert "amz-sdk-invocation-id" in relay.requests[-1].headers  # the SDK had the last word
 
 
-@on("s3")
-def test_a_direct_read_is_signed_as_botocore_would_sign_it(url, relay, monkeypatch):
-    monkeypatch.setenv("AWS_SESSION_TOKEN", "a/token+of=a-role")
-    store = open_store(relay.url.replace("?", "/é +%25?"), region="eu-west-3")
-    ref = store.put(b"x")
-    relay.requests.clear()
-    store.stat(ref)
-    (sent,) = relay.requests
-    headers = {name: value for name, value in sent.headers.items() if name.startswith("x-amz-")}
-    request = AWSRequest("GET", f"http://{relay.address}{quote(sent.path)}", headers)
-    request.context["timestamp"] = headers["x-amz-date"]
-    signer = S3SigV4Auth(botocore.session.get_session().get_credentials(), "s3", "eu-west-3")
-    text = signer.string_to_sign(request, signer.canonical_request(request))
-    assert headers["x-amz-security-token"] == "a/token+of=a-role"
-    assert sent.headers["authorization"].endswith(signer.signature(text, request))
+def s3_error(status, code, message="No"):
+    return Reply(status, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode())
+
+
+@on("minio")
+def test_nothing_leaves_a_mock(relay):
+    with (
+        moto.mock_aws(),
+        mock.patch.dict(os.environ, MOTO_S3_CUSTOM_ENDPOINTS=f"http://{relay.address}"),
+    ):
+        boto3.client("s3", endpoint_url=f"http://{relay.address}").create_bucket(Bucket="artifacts")
+        store = open_store(relay.url)
+        assert store.get(store.put(b"x")).data == b"x"
+    assert relay.requests == []
+
+
+@on("minio")
+def test_a_read_is_seen_by_botocores_hooks_and_obeys_its_settings(store, relay, monkeypatch):
+    ref, seen, call = store.put(b"x"), [], botocore.client.BaseClient._make_api_call  # noqa: SLF001
+
+    def traced(client, operation, parameters):
+        seen.append(operation)
+        return call(client, operation, parameters)
+
+    monkeypatch.setattr("botocore.client.BaseClient._make_api_call", traced)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    relay.inject(503)
+    with pytest.raises(BackendError):
+        open_store(relay.url).stat(ref)
+    assert seen == ["GetObject"] and len(relay.requests) == 1
+
+
+@on("minio")
+def test_a_throttled_key_service_is_waited_for(relay, relayed):
+    relay.inject(s3_error(400, "ThrottlingException"), times=2)
+    assert relayed.get(relayed.put(b"x")).data == b"x"
+
+
+@on("minio")
+def test_a_large_upload_whose_last_reply_was_lost_counts_only_if_it_is_there(store, relay, relayed):
+    relay.inject(LOST_REPLY, commits_a_large_upload, times=1)
+    assert store.get(relayed.put(bytes(9 * MIB))).data == bytes(9 * MIB)
+    relay.inject(s3_error(404, "NoSuchUpload"), commits_a_large_upload)
+    with pytest.raises(BackendError, match="NoSuchUpload"):
+        relayed.put(bytes(9 * MIB))
+
+
+@on("minio")
+@pytest.mark.parametrize(
+    ("reply", "kind", "says"),
+    [
+        (s3_error(400, "InvalidArgument", "The KMS key is off"), BackendError, "KMS key is off"),
+        (s3_error(400, "InvalidRequest", "No If-None-Match"), UnsupportedError, "conditional"),
+        (s3_error(403, "RequestTimeTooSkewed"), BackendError, "this machine's clock"),
+        (s3_error(403, "InvalidObjectState"), BackendError, "archive tier"),
+    ],
+)
+def test_a_refusal_gives_its_real_cause(relay, reply, kind, says):
+    relay.inject(reply)
+    with pytest.raises(kind, match=says) as caught:
+        backend_at(relay.url).create("key", b"x", media_type="text/plain")
+    assert "credentials" not in str(caught.value)

@@ -299,3 +299,14 @@ def test_what_a_release_saved_still_loads():
     assert state["note"] == common.PROMISED[-1]
     writes = [value for _, channel, value in saved[1].pending_writes if channel == "note"]
     assert writes == common.PROMISED[-1:]
+
+
+def test_a_thread_is_copied_there_and_back(spy):
+    inner = CopyingSaver()
+    converse(agent(saver := OffloadingSaver(inner, spy.store()), 9000), 3)
+    saver.copy_thread("t", "spare")
+    saver.delete_thread("t")
+    saver.copy_thread("spare", "t")
+    saver.delete_thread("spare")
+    state = converse(agent(OffloadingSaver(inner, spy.store()), 9000), 1)
+    assert outputs(state) == [source(number, 9000) for number in range(4)]

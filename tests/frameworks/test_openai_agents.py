@@ -242,3 +242,34 @@ def test_what_a_release_saved_still_loads():
     asyncio.run(inner.add_items(json.loads((folder / "items.json").read_text())))
     items = asyncio.run(OffloadingSession(inner, store).get_items())
     assert items == [{"role": "user", "content": text} for text in common.PROMISED]
+
+
+@pytest.mark.parametrize("moment", ["before the row", "after the rows went"])
+def test_a_clear_beside_a_save_that_repeats_a_text_leaves_a_session_that_loads(spy, moment):
+    class Overtaken(SQLiteSession):
+        async def add_items(self, items):
+            await OffloadingSession(SQLiteSession("s", "db"), spy.store()).clear_session()
+            await super().add_items(items)
+
+        async def clear_session(self):
+            await super().clear_session()
+            await OffloadingSession(SQLiteSession("s", "db"), spy.store()).add_items([item(LOG)])
+
+    async def main():
+        await OffloadingSession(SQLiteSession("s", "db"), spy.store()).add_items([item(LOG)])
+        slow = OffloadingSession(Overtaken("s", "db"), spy.store())
+        await (slow.add_items([item(LOG)]) if "before" in moment else slow.clear_session())
+        return await OffloadingSession(SQLiteSession("s", "db"), spy.store()).get_items()
+
+    assert asyncio.run(main()) == [item(LOG)] and len(ids(spy.store())) == 1
+
+
+def test_a_clear_also_takes_what_a_popped_item_left(spy):
+    async def main(session):
+        await session.add_items([item(LOG)])
+        await session.pop_item()
+        spy.backdate(1)
+        await session.clear_session()
+
+    asyncio.run(main(OffloadingSession(SQLiteSession("s"), spy.store())))
+    assert not ids(spy.store())

@@ -16,6 +16,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from artifact_stash import BackendError
+from artifact_stash.integrations import Conversations
 from artifact_stash.integrations.pydantic_ai import (
     ArtifactCapability,
     aload_history,
@@ -175,3 +176,10 @@ def test_what_a_release_saved_still_loads():
     store, folder = common.promised("pydantic_ai")
     messages = load_history((folder / "history.json").read_text(), store)
     assert [message.parts[0].content for message in messages] == common.PROMISED
+
+
+def test_a_history_that_was_saved_in_a_scope_loads_from_the_whole_store(spy):
+    messages = agent([("log", {})]).run_sync("Go.").all_messages()
+    saved = save_history(messages, spy.store().scope("mine"))
+    assert load_history(saved, spy.store()) == messages
+    assert load_history(saved, Conversations(lambda _: spy.store())) == messages

@@ -13,7 +13,7 @@ PINNED = Path(__file__).with_name("interface.txt")
 MODULES = [
     "artifact_stash",
     *(f"artifact_stash.{name}" for name in ("agents", "agents.aisuite", "aio", "maintenance")),
-    *(f"artifact_stash.{name}" for name in ("testing", "viewer")),
+    *(f"artifact_stash.{name}" for name in ("integrations", "testing", "viewer")),
     *(f"artifact_stash_{cloud}" for cloud in ("s3", "gcs", "azure")),
 ]
 

@@ -11,6 +11,7 @@ from artifact_stash.maintenance import verify_artifacts
 from tests.support.histories import history, source
 from tests.support.pages import run
 from tests.support.releases import release
+from tests.support.values import nested
 
 pytestmark = pytest.mark.processes
 
@@ -61,3 +62,12 @@ def test_it_opens_this_releases_pickles_of_stores_and_refs(second):
     Path("job").write_bytes(pickle.dumps((scope, scope.put("x"), bucket)))
     job = "import pickle; s, r, b = pickle.load(open('job', 'rb')); print(s.get(r).text(), b)"
     assert second("-c", job) == "x <Store s3://bucket/p>\n"
+
+
+@pytest.mark.parametrize("kind", ["wider dict", "wide node", "long list"])
+def test_deep_nesting_loads_whichever_release_saved_it(second, kind):
+    Path("deep.json").write_text(json.dumps(value := nested([kind], 120, "leaf")))
+    second("-m", "artifact_stash", "dehydrate", "deep.json", "-o", "a", "--compact", "--scope", "a")
+    assert hydrate_value(json.loads(Path("a").read_text()), open_store()) == value
+    Path("b").write_text(json.dumps(dehydrate_value(value, open_store().scope("b"), compact=True)))
+    assert json.loads(second("-m", "artifact_stash", "hydrate", "b")) == value

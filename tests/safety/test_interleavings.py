@@ -9,11 +9,11 @@ from unittest import mock
 import pytest
 
 from artifact_stash import ArtifactStoreError, BackendError, ids
-from artifact_stash.deadline import Deadline
 from artifact_stash.maintenance import collect_garbage, copy, copy_artifacts, verify_artifacts
 from artifact_stash.maintenance.collector import Collector
 from artifact_stash.repository import HEARTBEAT_TRUST, ListedScope, layout
 from artifact_stash.repository.signals import Signals
+from artifact_stash.runtime.deadline import Deadline
 from artifact_stash.store import index
 from conftest import LONG
 from tests.support.backends import Spy, folder_of, write
@@ -86,7 +86,7 @@ def remote_writers_lose(seed):
     """They list before their heartbeat is written, as the worst order of the two would have it."""
     with (
         mock.patch("artifact_stash.repository.repository.REMOTE_REQUESTS", 1),
-        mock.patch("artifact_stash.backend.REMOTE_REQUESTS", 1),
+        mock.patch("artifact_stash.driver.backend.REMOTE_REQUESTS", 1),
     ):
         return writers_lose(seed, remote=True)
 
@@ -159,10 +159,10 @@ def a_replaced_checkpoint_loses(seed):
 
 def look_once(self):
     self._garbage.spare_changed(latest := self._repository.catalog.inventory([None]))
-    self._tracer.spare(latest)
+    self._marking.spare(latest)
 
 
-def list_before_reading_notices(self):
+def list_before_reading_notices(self, glimpse):
     self._presence.heartbeat = Deadline(HEARTBEAT_TRUST)
     self._repository.signals.write_heartbeat(self._scope_key)
     self._list()
@@ -185,7 +185,7 @@ SHORTCUTS = {
         "new_scoped_id",
         lambda *keys: "_".join(["artifact", *keys, "0" * 16]),
     ),
-    "listing before notices": (index.ScopeIndex, "_announce", list_before_reading_notices),
+    "listing before notices": (index.ScopeIndex, "_arrive", list_before_reading_notices),
     "busy mark unread": (Collector, "_copy_is_running", lambda self: False),
 }
 

@@ -10,7 +10,7 @@ from artifact_stash.maintenance import copy_artifacts, verify_artifacts
 from artifact_stash.maintenance.collector import Collector
 from artifact_stash.repository.signals import Signals
 from artifact_stash.store import clearing
-from artifact_stash.store.saving import ScopedHistory
+from artifact_stash.store.named_writing import ScopedHistory
 from tests.safety.test_interleavings import SEEDS, collector, interleave
 from tests.support.backends import Spy, ids
 
@@ -20,7 +20,9 @@ pytestmark = [pytest.mark.usefixtures("clock"), pytest.mark.long]
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     """The other actors stand still while one sleeps."""
-    monkeypatch.setattr("artifact_stash.store.saving.time", SimpleNamespace(sleep=lambda _: None))
+    monkeypatch.setattr(
+        "artifact_stash.store.named_writing.time", SimpleNamespace(sleep=lambda _: None)
+    )
 
 
 def files(spy):
@@ -154,11 +156,22 @@ def a_fork_loses(seed):
     return history(spy) != {0: "x", 1: "y"}
 
 
+def a_fork_beside_a_delete_is_torn(seed):
+    spy = Spy()
+    parent = NamedArtifacts(spy.store().scope("parent"))
+    parent.save("n", "x"), parent.save("n", "y"), parent.scope.put("other")
+    interleave(
+        spy, [lambda: spy.store().scope("parent").fork("a"), lambda: parent.delete("n")], seed
+    )
+    found = history(spy)
+    return found not in ({}, {0: "x", 1: "y"}) or len(ids(spy.store().scope("a"))) != 1 + len(found)
+
+
 @pytest.mark.parametrize(
     "loses",
     [
         *(savers_collide, equal_savers_collide, a_delete_loses, a_stalled_delete_loses),
-        a_copy_beside_a_delete_damages,
+        *(a_copy_beside_a_delete_damages, a_fork_beside_a_delete_is_torn),
         *(a_clear_damages, a_collector_loses, a_fork_loses),
     ],
 )

@@ -88,6 +88,9 @@ class Spy(Backend):
 
         self.before = before
 
+    def refuse(self):
+        raise BackendError("the service is down")
+
     def mend(self):
         self.before = self.after = lambda operation, key: None
 

@@ -7,7 +7,7 @@ class Clock:
     def __init__(self, monkeypatch):
         self._wall = self._monotonic = 0
         clocks = SimpleNamespace(time=lambda: self._wall, monotonic=lambda: self._monotonic)
-        monkeypatch.setattr("artifact_stash.deadline.time", clocks)
+        monkeypatch.setattr("artifact_stash.runtime.deadline.time", clocks)
 
     def advance(self, seconds, wall=True, monotonic=True):
         self._wall += seconds * wall

@@ -125,14 +125,15 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, headers, body, cut=False):
         self.send_response_only(status)
+        length = dict(headers).get("Content-Length") if self.command == "HEAD" else None
         for name, value in headers:
             if name.lower() not in ("content-length", "transfer-encoding", "connection"):
                 self.send_header(name, value.replace(self.server.target, self.server.address))
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", length or str(len(body)))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if cut else body)
 
-    do_GET = do_PUT = do_POST = do_DELETE = relay
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
     def log_message(self, *arguments):
         pass

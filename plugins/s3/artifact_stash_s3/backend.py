@@ -33,7 +33,6 @@ from artifact_stash import (
 )
 
 from .client import OPTIONS, Connector
-from .direct import DirectReader
 
 _CHUNK = 1024 * 1024
 _DELETE_BATCH = 1000
@@ -51,7 +50,11 @@ _NO_CREDENTIALS = (
     boto.TokenRetrievalError,
 )
 _BAD_SETTINGS = (boto.ProfileNotFound, boto.ParamValidationError, boto.ConfigParseError)
-_UNKNOWN_HEADER = ("NotImplemented", "InvalidArgument", "InvalidRequest")
+_INVALID = ("InvalidArgument", "InvalidRequest")
+_OTHER_REFUSALS = {  # a 403, though the credentials are sound
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+    "InvalidObjectState": "It is in an archive tier. Restore it, and keep artifacts out of those.",
+}
 _BAD_LOCATION = ("InvalidBucketName", "PermanentRedirect", "AuthorizationHeaderMalformed")
 
 
@@ -94,8 +97,7 @@ class S3Backend(Backend):
                 return {"PartNumber": number, "ETag": sent["ETag"]}
 
             try:
-                parts = source.send_parts(send)
-                _confirmed(s3.complete_multipart_upload(**target, MultipartUpload={"Parts": parts}))
+                _complete(s3, target, source.send_parts(send), source.bytes_read)
             except BaseException:
                 with suppress(*_FAILURES):  # then it is a leftover
                     s3.abort_multipart_upload(**target)
@@ -111,7 +113,7 @@ class S3Backend(Backend):
                 except boto.ClientError as error:
                     if (status := _status(error)) == 412:
                         return False
-                    if status == 501 or _details(error)[0] in _UNKNOWN_HEADER:
+                    if _refuses_the_condition(error):
                         raise UnsupportedError(f"{self} takes no conditional writes.") from error
                     # R2 allows one write a second to a key, and S3 answers a race with a 409.
                     if status in (409, 429) and self._exists(key):
@@ -129,8 +131,7 @@ class S3Backend(Backend):
                 if start or length:
                     request["Range"] = f"bytes={start}-{last}"
                 try:
-                    direct = None if len(request) > 2 else self._client.get()[1]
-                    reply = direct.get(key) if direct else s3.get_object(**request)
+                    reply = s3.get_object(**request)
                 except boto.ClientError as error:
                     if _status(error) == 416:
                         return
@@ -215,8 +216,8 @@ class S3Backend(Backend):
             s3.abort_multipart_upload(**self._object(leftover.key), UploadId=leftover.token)
 
     def close(self) -> None:
-        if not self._given and (clients := self._client.pop()):
-            clients[0].close()
+        if not self._given and (client := self._client.pop()):
+            client.close()
 
     def __str__(self) -> str:
         return self._place
@@ -228,12 +229,12 @@ class S3Backend(Backend):
             return False
         return True
 
-    def _connect(self) -> tuple[Any, DirectReader | None]:
+    def _connect(self) -> Any:
         if self._given and os.getpid() != self._creator:
             self._given.close()  # drops the sockets that came through the fork
-        client, direct = (self._given, None) if self._given else self._connector()
+        client = self._given or self._connector()
         self._endpoint = client.meta.endpoint_url
-        return client, direct
+        return client
 
     def _object(self, key: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
@@ -244,7 +245,7 @@ class S3Backend(Backend):
     @contextmanager
     def _calling(self, action: str, key: str) -> Iterator[Any]:
         try:
-            yield self._client.get()[0]
+            yield self._client.get()
         except ArtifactStoreError:
             raise
         except _FAILURES as error:
@@ -274,6 +275,8 @@ class S3Backend(Backend):
                 f'Bucket "{self._bucket}" does not exist at {self._endpoint}. '
                 "Create it, or correct the store URL."
             )
+        if code in _OTHER_REFUSALS:
+            return AccessDeniedError(f"{failed} {_OTHER_REFUSALS[code]}")
         if code in _BAD_LOCATION:
             return ConfigurationError(f"{failed} Check the bucket and region in the store URL.")
         if code == "AccessDenied" and action == "read":
@@ -283,6 +286,24 @@ class S3Backend(Backend):
         if _status(error) in (401, 403) or code in ("ExpiredToken", "InvalidToken"):
             return AccessDeniedError(f"{failed} Check the credentials and their permissions.")
         return BackendError(failed)
+
+
+def _complete(s3: Any, upload: dict[str, str], parts: list[dict[str, Any]], size: int) -> None:
+    """If the reply is lost, the repeat may find no upload, because the first attempt ended it."""
+    try:
+        _confirmed(s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts}))
+    except s3.exceptions.NoSuchUpload:
+        with suppress(boto.ClientError):
+            if s3.head_object(Bucket=upload["Bucket"], Key=upload["Key"])["ContentLength"] == size:
+                return
+        raise
+
+
+def _refuses_the_condition(error: Any) -> bool:
+    code, message = _details(error)
+    said = f"{message} {error.response.get('Error', {}).get('ArgumentName')}"
+    names_it = re.search("if-?none-?match|condition", said, re.IGNORECASE)
+    return _status(error) == 501 or code == "NotImplemented" or bool(names_it and code in _INVALID)
 
 
 def _confirmed(reply: dict[str, Any]) -> str:

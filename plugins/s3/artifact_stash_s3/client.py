@@ -17,10 +17,15 @@ from botocore.utils import determine_content_length, parse_timestamp
 
 from artifact_stash import ConfigurationError, Retries, StoreURL
 
-from .direct import DirectReader
-
 OPTIONS = ("endpoint_url", "region", "profile", "addressing_style", "timeout")
 _ADDRESSING_STYLES = ("auto", "path", "virtual")
+_BUSY = (
+    "RequestTimeout",
+    "SlowDown",
+    "Throttling",
+    "ThrottlingException",
+    "KMS.ThrottlingException",
+)
 _FITS_A_SOCKET = 256 * 1024
 
 
@@ -50,8 +55,8 @@ class Connector:
             response_checksum_validation="when_required",
         )
 
-    def __call__(self) -> tuple[Any, DirectReader]:
-        url, options = self._url, self._url.options
+    def __call__(self) -> Any:
+        options = self._url.options
         core = botocore.session.get_session()
         core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
         session = boto3.Session(botocore_session=core, profile_name=options.get("profile"))
@@ -71,7 +76,7 @@ class Connector:
         events.register("before-sign.s3.PutObject", _send_at_once)
         events.register("choose-signer.s3.GetObject", _sign_urls_with_version_4)
         events.register("before-parameter-build.s3.GetObject", _stay_in_region)
-        return client, DirectReader(client, session.get_credentials(), url.bucket, url.prefix)
+        return client
 
 
 def _retry_after(
@@ -94,7 +99,7 @@ def _retry_after(
     status, code = response[0].status_code, response[1].get("Error", {}).get("Code")
     if status == 429 and "If-None-Match" in request_dict["headers"]:
         return None  # `create` first looks whether the object is there
-    is_busy = status in (429, 500, 502, 503, 504) or code in ("RequestTimeout", "SlowDown")
+    is_busy = status in (429, 500, 502, 503, 504) or code in _BUSY
     return retries.pause("busy") if is_busy else None
 
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..deadline import HOUR, Deadline
 from ..errors import ArtifactStoreError
 from ..model import ArtifactStore
 from ..offload.dehydrate import THRESHOLD_CHARS, Dehydrator
-from ..offload.helpers import message_content_metadata
+from ..offload.functions import message_content_metadata
 from ..offload.hydrate import hydrate
 from ..offload.marker import is_marker
 from ..offload.walker import Trail, rebuild
+from ..runtime.deadline import HOUR, Deadline
 from ..store.scoped import OutsideScopeError
 from ..store.store import Scope, Store
 
@@ -135,11 +135,7 @@ class _Shrinker:
     ) -> None:
         self._preview_chars = preview_chars
         self._dehydrate = Dehydrator(
-            store,
-            threshold_chars=threshold_chars,
-            preview_chars=preview_chars,
-            compact=compact,
-            select=_metadata,
+            store, _metadata, threshold_chars, preview_chars, compact=compact
         )
 
     def __call__(self, value: Any) -> Any:

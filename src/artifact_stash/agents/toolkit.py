@@ -16,9 +16,9 @@ from ..errors import ArtifactNotFoundError
 from ..offload.walker import rebuild, unshared
 from ..store.store import Store, namespace_of
 from . import excerpt, results
-from .readback import toolkit_tools
-from .reader import NOT_FOUND, Reader
-from .tools import Tool, is_kind, name_of
+from .callables import Tool, is_kind, name_of
+from .tool_replies import NOT_FOUND, Reader
+from .tool_signatures import three_tools
 
 _URI = re.compile(f"artifact://{ids.GENERATED.pattern}")
 _LARGEST_ARGUMENT = 32_000_000
@@ -38,16 +38,17 @@ class ArtifactToolkit:
     ) -> None:
         if not (isinstance(scope, Store) and isinstance(read_from, Store | None)):
             raise TypeError("ArtifactToolkit takes a scope, such as open_store(url).scope(name).")
-        if max_chars < 500:
-            raise ValueError("max_chars must be at least 500, to leave room for an excerpt.")
+        check_options(max_chars)
         self._scope, self.max_chars = scope, max_chars
         self._reader = Reader(read_from or scope, max_chars)
-        self.tools: list[Callable[..., dict[str, Any]]] = toolkit_tools(
-            self._reader,
-            lambda value: self._excerpt(
-                results.as_text(value), "query_artifact", max_chars * 3 // 4
-            ),
-        )
+        self.tools: list[Callable[..., dict[str, Any]]] = three_tools(self._answer)
+
+    def keep_alive(self) -> None:
+        """Count as use of the scope, so that gc's age for it starts again. It never raises."""
+        namespace_of(self._scope).record_use()
+
+    async def akeep_alive(self) -> None:
+        await to_thread(self.keep_alive)
 
     def shorten(self, result: Any, *, tool_name: str | None = None) -> Any:
         """The result itself if its text fits; else an excerpt of at most 2,000 characters.
@@ -67,7 +68,7 @@ class ArtifactToolkit:
             _log.warning("Passing a %s on whole: %r", type(result).__name__, error)
             return result
         finally:
-            namespace_of(self._scope).record_use()
+            self.keep_alive()
 
     def resolve(self, arguments: Any) -> Any:
         """A copy in which each string that is exactly `artifact://<id>` is that artifact's text.
@@ -122,6 +123,13 @@ class ArtifactToolkit:
         wrapper = next((wrapper for test, wrapper in kinds if is_kind(tool, test)), plain)
         return functools.update_wrapper(wrapper, tool)
 
+    def _answer(self, verb: str, *arguments: Any) -> dict[str, Any]:
+        def shorten(value: Any) -> str:
+            return self._excerpt(results.as_text(value), "query_artifact", self.max_chars * 3 // 4)
+
+        more = [shorten] if verb == "query" else []
+        return self._reader.answer(getattr(self._reader, verb), *arguments, *more)
+
     def _resolved(self, argument: Any) -> Any:
         """One without a URI stays the same object, which the tool may mean to change."""
         found: list[bool] = []
@@ -155,6 +163,11 @@ class ArtifactToolkit:
             _log.warning("Most of a tool's result is lost, because its put failed: %s", error)
             return None
         return f"artifact://{ref.artifact_id}"
+
+
+def check_options(max_chars: int) -> None:
+    if max_chars < 500:
+        raise ValueError("max_chars must be at least 500, to leave room for an excerpt.")
 
 
 def _is_uri(leaf: Any) -> bool:

@@ -9,11 +9,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..backend import Backend, Leftover, Page, SmallObject
-from ..concurrency import Workers
+from ..driver.backend import Backend, Leftover, Page, SmallObject
+from ..driver.source import MIB, Source
+from ..driver.url import StoreURL
 from ..errors import ObjectNotFoundError
-from ..source import MIB, Source
-from ..url import StoreURL
+from ..runtime.concurrency import Workers
 from . import disk
 from .listing import Listing, temporary_name
 from .tree import ABSENT, Tree

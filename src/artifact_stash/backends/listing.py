@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from ..backend import Leftover, ObjectInfo, Page
+from ..driver.backend import Leftover, ObjectInfo, Page
 from ..errors import AccessDeniedError
 from .tree import ABSENT, Tree
 

@@ -12,14 +12,15 @@ from typing import Any
 
 import click
 
-from .. import ids, media, registry
-from ..backend import class_for
+from .. import ids, media
+from ..content.streams import Stream, file_chunks, size_of
+from ..driver import registry
+from ..driver.backend import class_for
+from ..driver.url import StoreURL
 from ..errors import ArtifactNotFoundError, ConfigurationError, IntegrityError, UnsupportedError
 from ..maintenance.selection import Selection
 from ..model import ArtifactEntry
 from ..store.store import Scope, Store, namespace_of
-from ..streams import Stream, file_chunks, size_of
-from ..url import StoreURL
 from . import output
 from .app import json_option, scope_prefix_option, store_url_option, with_store
 from .names import named, print_versions, remove_name

@@ -8,8 +8,8 @@ import click
 
 from .. import ids
 from ..errors import ArtifactNotFoundError, IntegrityError
-from ..store.history import latest_versions
 from ..store.named import NamedArtifacts, NamedVersion, version_of
+from ..store.named_reading import latest_versions
 from ..store.store import Scope, Store, namespace_of
 from . import output
 

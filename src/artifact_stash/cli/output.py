@@ -15,7 +15,7 @@ import click
 
 from ..backends import disk
 from ..maintenance import ScopeUsage
-from ..progress import Progress
+from ..runtime.progress import Progress
 
 BYTES = "Bytes"
 

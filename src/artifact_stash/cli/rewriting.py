@@ -15,10 +15,10 @@ from typing import Any
 
 import click
 
-from .. import jsontext
+from ..content.streams import size_of
+from ..driver.source import MIB
 from ..errors import ArtifactStoreError
-from ..source import MIB
-from ..streams import size_of
+from ..offload import jsontext
 from . import jsonfiles, output
 
 _ESCAPE = re.compile(r"(?<!\\)\\u(?!00[01])")

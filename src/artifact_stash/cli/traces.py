@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ..offload.dehydrate import Dehydrator
-from ..offload.helpers import hydrate_value
+from ..offload.functions import hydrate_value
 from ..offload.hydrate import OnMissing
 from ..store.store import Store
 from . import output
@@ -46,7 +46,7 @@ _bad_lines_option = click.option(
 def dehydrate(store: Store, file: str, out: str, keep_bad_lines: bool, **options: Any) -> None:
     """Offload the large strings in a JSON or JSON Lines FILE, each distinct one once."""
     dehydrator = Dehydrator(store, **options)
-    stored = dehydrator.uploader.sizes = {}
+    stored = dehydrator.uploader.sizes
     sizes = rewrite(file, out, dehydrator, keep_bad_lines, options["max_bytes"] is not None)
     before, after = map(output.human_size, (sizes.before, sizes.after))
     output.note(f"{before} became {after}, and {output.amount(len(stored), sum(stored.values()))}.")

@@ -11,8 +11,9 @@ from typing import Any
 
 from artifact_stash import Artifact, ArtifactNotFoundError, NamedVersion, Scope, Store, open_store
 from artifact_stash.aio import AsyncNamedArtifacts
+from artifact_stash.integrations import Conversations
 
-from ._shared import Conversations, needs
+from ._extras import needs
 
 with needs("adk"):
     from google.adk.artifacts import BaseArtifactService, artifact_util

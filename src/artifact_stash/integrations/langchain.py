@@ -8,10 +8,11 @@ from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from artifact_stash import Scope, Store
+from artifact_stash import ArtifactStoreError, Scope, Store
 from artifact_stash.agents import ArtifactToolkit
+from artifact_stash.integrations import Conversations, Toolkits
 
-from ._shared import TOOL_NAMES, TOOLS, UNRESOLVED, Toolkits, needs
+from ._extras import needs
 
 with needs("langchain"):
     from langchain.agents.middleware import AgentMiddleware
@@ -35,19 +36,20 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(
         self,
-        store: Store | Callable[[RunnableConfig], Scope],
+        store: Store | Conversations | Callable[[RunnableConfig], Scope],
         *,
         max_chars: int = 8000,
         prefix: str = "",
     ) -> None:
         super().__init__()
-        self._toolkits = Toolkits(store, prefix, max_chars)
-        self.tools = [self._tool(number) for number in range(len(TOOLS))]
+        self._toolkits = Toolkits(store, prefix=prefix, max_chars=max_chars)
+        self.tools = [self._tool(*numbered) for numbered in enumerate(self._toolkits.signatures)]
+        self._names = {tool.name for tool in self.tools}
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
-        if request.tool_call["name"] in TOOL_NAMES:
+        if request.tool_call["name"] in self._names:
             return handler(request)
         toolkit = self._toolkit(request.runtime.config)
         resolved = _resolved(toolkit, request)
@@ -59,7 +61,7 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        if request.tool_call["name"] in TOOL_NAMES:
+        if request.tool_call["name"] in self._names:
             return await handler(request)
         toolkit = self._toolkit(request.runtime.config)
         resolved = await to_thread(_resolved, toolkit, request)
@@ -71,18 +73,18 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         """A turn without a tool call keeps the conversation alive too."""
-        self._toolkit(ensure_config()).shorten("")
+        self._toolkit(ensure_config()).keep_alive()
         return handler(request)
 
     async def awrap_model_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
-        await self._toolkit(ensure_config()).ashorten("")
+        await self._toolkit(ensure_config()).akeep_alive()
         return await handler(request)
 
     def _toolkit(self, config: RunnableConfig) -> ArtifactToolkit:
         return self._toolkits.get(config, config.get("configurable", {}).get("thread_id"))
 
-    def _tool(self, number: int) -> StructuredTool:
-        @functools.wraps(TOOLS[number])
+    def _tool(self, number: int, signature: Callable[..., Any]) -> StructuredTool:
+        @functools.wraps(signature)
         def tool(**arguments: Any) -> dict[str, Any]:
             return self._toolkit(ensure_config()).tools[number](**arguments)
 
@@ -93,7 +95,7 @@ def _resolved(toolkit: ArtifactToolkit, request: ToolCallRequest) -> ToolCallReq
     call = request.tool_call
     try:
         return request.override(tool_call={**call, "args": toolkit.resolve(call["args"])})
-    except UNRESOLVED as error:
+    except (ArtifactStoreError, ValueError) as error:
         return ToolMessage(str(error), tool_call_id=call["id"], name=call["name"], status="error")
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import builtins
 import copy
 import functools
+import logging
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from artifact_stash import Scope, Store
+from artifact_stash.integrations import Conversations, StateSaver
 
-from ._shared import Conversations, log, needs
+from ._extras import needs
 
 with needs("langgraph"):
     from langchain_core.runnables import RunnableConfig
@@ -25,13 +27,14 @@ with needs("langgraph"):
     )
     from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
-    from ._channels import Channels
+    from ._channels import ChannelCodec, contents, with_contents
 
 __all__ = ["OffloadingSaver"]
 
 Writes = Sequence[tuple[str, Any]]
 Histories = Mapping[str, DeltaChannelHistory]
 
+log = logging.getLogger("artifact_stash")
 _OPTIONAL = ("delete_thread", "delete_for_runs", "copy_thread", "prune", "get_transcript")
 
 
@@ -55,7 +58,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
     def __init__(
         self,
         saver: BaseCheckpointSaver[Any],
-        store: Store,
+        store: Store | Conversations,
         *,
         threshold_bytes: int | None = 2000,
         prefix: str = "",
@@ -213,11 +216,14 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         return self._threads.scope(str(config["configurable"]["thread_id"]))
 
     def _restore(self, config: RunnableConfig, values: Sequence[Any]) -> builtins.list[Any]:
-        return Channels(self.serde, self._threshold).restore(values, self._scope(config))
+        return with_contents(values, self._states().load(contents(values), self._scope(config)))
+
+    def _states(self) -> StateSaver:
+        return StateSaver(ChannelCodec(self.serde), threshold_chars=self._threshold)
 
     def _small_writes(self, config: RunnableConfig, writes: Writes) -> Writes:
-        channels = Channels(self.serde, self._threshold)
-        small = channels.offload([value for _, value in writes], self._scope(config))
+        values = [value for _, value in writes]
+        small = with_contents(values, self._states().save(contents(values), self._scope(config)))
         return [(name, value) for (name, _), value in zip(writes, small, strict=True)]
 
     def _small(self, config: RunnableConfig, checkpoint: Checkpoint) -> Checkpoint:

@@ -6,27 +6,18 @@ import copy
 import dataclasses
 import inspect
 import json
+import logging
+import os
 from asyncio import to_thread
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from artifact_stash import ArtifactNotFoundError, ArtifactStoreError, Scope, Store, hydrate_value
+from artifact_stash.integrations import Conversations, Toolkits, atry_offloading
 
-from ._shared import (
-    KEY,
-    TOOL_NAMES,
-    TOOLS,
-    UNRESOLVED,
-    Conversations,
-    Toolkits,
-    else_inline,
-    envelope,
-    keep_alive,
-    log,
-    needs,
-    opened,
-)
+from ._extras import needs
 
 with needs("openai-agents"):
     from agents import (
@@ -43,7 +34,11 @@ __all__ = ["OffloadingSession", "with_artifact_tools"]
 
 Item = Any
 
-_METADATA = {"kind": "session_item"}  # so that no one else's equal value shares the artifact
+KEY = "artifact_stash"
+_KIND = "session_item"
+_EVERY_ITEM = 2**31 - 1  # None would mean the limit in the session's settings
+_LONGEST_SAVE = timedelta(hours=2)
+log = logging.getLogger("artifact_stash")
 
 
 class OffloadingSession:
@@ -53,7 +48,12 @@ class OffloadingSession:
     """
 
     def __init__(
-        self, session: Session, store: Store, *, threshold_chars: int = 2000, prefix: str = ""
+        self,
+        session: Session,
+        store: Store | Conversations,
+        *,
+        threshold_chars: int = 2000,
+        prefix: str = "",
     ) -> None:
         if isinstance(session, OpenAIConversationsSession) or hasattr(session, "run_compaction"):
             raise TypeError(
@@ -85,7 +85,7 @@ class OffloadingSession:
             return None
 
         async def replace_suffix(start: int, items: list[Item]) -> Any:
-            return await snapshot.replace_suffix(start, await to_thread(self._offload, items))
+            return await snapshot.replace_suffix(start, await self._offload(items))
 
         whole = await to_thread(self._restore, snapshot.items)
         return dataclasses.replace(snapshot, items=whole, replace_suffix=replace_suffix)
@@ -94,7 +94,7 @@ class OffloadingSession:
         return await to_thread(self._restore, await self._call("get_items", wrapper, limit))
 
     async def add_items(self, items: list[Item], *, wrapper: Any = None) -> None:
-        await self._call("add_items", wrapper, await to_thread(self._offload, items))
+        await self._call("add_items", wrapper, await self._offload(items))
 
     async def pop_item(self, *, wrapper: Any = None) -> Item | None:
         await self.get_items(1, wrapper=wrapper)  # if it cannot be restored, it must stay
@@ -103,9 +103,10 @@ class OffloadingSession:
 
     async def clear_session(self, *, wrapper: Any = None) -> None:
         """The SDK also compacts this way, so only the items' artifacts go, and not the scope."""
+        cleared = await self._call("get_items", wrapper, _EVERY_ITEM)
         await self._call("clear_session", wrapper)
         try:
-            await to_thread(self._delete_ours)
+            await to_thread(self._delete_artifacts, cleared)
         except ArtifactStoreError as error:  # raising would keep a compaction from saving its items
             log.warning("The artifacts of %r are left for gc: %s", self.scope.name, error)
 
@@ -114,44 +115,60 @@ class OffloadingSession:
         wanted = wrapper is not None and "wrapper" in inspect.signature(method).parameters
         return await method(*arguments, **({"wrapper": wrapper} if wanted else {}))
 
-    def _offload(self, items: list[Item]) -> list[Item]:
-        keep_alive(self.scope)
-        with else_inline(self.scope):
-            return [self._small(item, self._threshold) for item in items]
-        return [self._small(item, None) for item in items]
+    async def _offload(self, items: list[Item]) -> list[Item]:
+        # No two saves share an artifact, or a clear could take one that a running save counts on.
+        metadata = {"kind": _KIND, "save": os.urandom(8).hex()}
+        small = await atry_offloading(self.scope, lambda: [self._small(i, metadata) for i in items])
+        return small or [_escaped(item) if KEY in item else item for item in items]
 
-    def _small(self, item: Item, threshold: int | None) -> Item:
+    def _small(self, item: Item, metadata: dict[str, str]) -> Item:
         """An item keeps its shape, since some sessions index its role and type."""
         if KEY in item:
-            return {KEY: envelope({"item": item})}
+            return _escaped(item)
         small, forms = dict(item), {}
-        for name, value in item.items() if threshold is not None else ():
+        for name, value in item.items():
             text = value if type(value) is str else _exact_json(value)
-            if text and threshold is not None and len(text) > threshold:
-                ref = self.scope.put(text, metadata=_METADATA).to_dict()
+            if text and len(text) > self._threshold:
+                ref = self.scope.put(text, metadata=metadata).to_dict()
                 small[name] = {"type": "artifact_ref", "preview": "", "artifact_ref": ref}
                 forms[name] = "text" if text is value else "json"
-        return {**small, KEY: envelope({"fields": forms})} if forms else item
+        return {**small, KEY: {KEY: 1, "value": {"fields": forms}}} if forms else item
 
     def _restore(self, saved: list[Item]) -> list[Item]:
-        notes: list[dict[str, Any]] = [opened(item[KEY]) if KEY in item else {} for item in saved]
-        wanted = [
-            [item[name] for name in n.get("fields", ())]
-            for item, n in zip(saved, notes, strict=True)
-        ]
         items = []
-        for item, note, texts in zip(saved, notes, hydrate_value(wanted, self.scope), strict=True):
-            whole = {name: value for name, value in item.items() if name != KEY}
+        for item, texts in zip(
+            saved, hydrate_value([*map(_markers, saved)], self.scope), strict=True
+        ):
+            whole, note = {name: value for name, value in item.items() if name != KEY}, _note(item)
             for (name, form), text in zip(note.get("fields", {}).items(), texts, strict=True):
                 whole[name] = text if form == "text" else json.loads(text)
             items.append(note.get("item", whole))
         return items
 
-    def _delete_ours(self) -> None:
-        for entry in list(self.scope.list()):
+    def _delete_artifacts(self, cleared: list[Item]) -> None:
+        """Theirs, and what popped items left. A recent one may be a running save's, and stays."""
+        settled = datetime.now(timezone.utc) - _LONGEST_SAVE
+        for marker in (marker for item in cleared for marker in _markers(item)):
             with suppress(ArtifactNotFoundError):
-                if self.scope.stat(entry).ref.metadata.get("kind") == _METADATA["kind"]:
+                self.scope.delete(marker)
+        for entry in [entry for entry in self.scope.list() if entry.modified_at < settled]:
+            with suppress(ArtifactNotFoundError):
+                if self.scope.stat(entry).ref.metadata.get("kind") == _KIND:
                     self.scope.delete(entry)
+
+
+def _escaped(item: Item) -> Item:
+    return {KEY: {KEY: 1, "value": {"item": item}}}
+
+
+def _note(saved: Item) -> dict[str, Any]:
+    if KEY in saved and saved[KEY][KEY] != 1:
+        raise ValueError("This was saved by a later release of artifact-stash. Upgrade it.")
+    return dict(saved[KEY]["value"]) if KEY in saved else {}
+
+
+def _markers(saved: Item) -> list[Any]:
+    return [saved[name] for name in _note(saved).get("fields", ())]
 
 
 def _exact_json(value: Any) -> str | None:
@@ -175,12 +192,13 @@ def with_artifact_tools(
         raise TypeError(
             "Give a scope, such as store.scope(session_id), or a function that gives one."
         )
-    toolkits = Toolkits(scope, "", max_chars)
+    toolkits = Toolkits(scope, max_chars=max_chars)
+    names = [tool.__name__ for tool in toolkits.signatures]
     given = [tool for tool in tools if not isinstance(getattr(tool, "on_invoke_tool", 0), _Reading)]
-    if clashes := [tool.name for tool in given if tool.name in TOOL_NAMES]:
+    if clashes := [tool.name for tool in given if tool.name in names]:
         raise ValueError(f"The toolkit has a tool named {clashes[0]} too. Rename yours.")
     wrapped = [_wrapped(t, toolkits) if isinstance(t, FunctionTool) else t for t in given]
-    for number, template in enumerate(TOOLS):
+    for number, template in enumerate(toolkits.signatures):
         wrapped.append(reading := function_tool(template))
         reading.on_invoke_tool = _Reading(toolkits, number)
     return wrapped
@@ -208,7 +226,7 @@ def _wrapped(tool: FunctionTool, toolkits: Toolkits) -> FunctionTool:
         if "artifact:" in arguments and (given := _parsed(arguments)):
             try:
                 resolved = await toolkit.aresolve(given)
-            except UNRESOLVED as error:
+            except (ArtifactStoreError, ValueError) as error:
                 return json.dumps({"error": str(error)})
             if resolved != given and tool.tool_input_guardrails:
                 return json.dumps({"error": "This tool takes the text itself, and not its URI."})

@@ -2,28 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from artifact_stash import (
-    Scope,
-    Store,
-    collect_artifactized_fields,
-    dehydrate_value,
-    hydrate_value,
-)
+from artifact_stash import Scope, Store
+from artifact_stash.integrations import Conversations, StateSaver
 
-from ._shared import (
-    Conversations,
-    else_inline,
-    escaped,
-    is_envelope,
-    keep_alive,
-    needs,
-    opened,
-    text_envelope,
-    unescaped,
-)
+from ._extras import needs
 
 with needs("otel"):
     from opentelemetry.sdk.trace import Event, ReadableSpan
@@ -43,27 +29,24 @@ class OffloadingSpanExporter(SpanExporter):
     def __init__(
         self,
         exporter: SpanExporter,
-        store: Store,
+        store: Store | Conversations,
         *,
         threshold_chars: int = 8000,
         prefix: str = "otel/",
     ) -> None:
-        self._exporter, self._threshold = exporter, threshold_chars
+        self._exporter = exporter
+        self._states = StateSaver(threshold_chars=threshold_chars, for_traces=True)
         self._conversations = Conversations(store, prefix)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         # Often only one span of a trace names the conversation.
         named = {_trace_of(span): name for span in spans if (name := _conversation(span))}
-        small, is_up = [], True
-        for span in spans:
-            scope = self._conversations.scope(_conversation(span) or named.get(_trace_of(span)))
-            if is_up:  # after one failure, the rest of the batch does not wait out the same outage
-                is_up = False
-                with else_inline(scope):
-                    small.append(self._small(span, scope))
-                    is_up = True
-            if not is_up:
-                small.append(self._small(span, None))
+        small = [
+            self._small(
+                span, self._conversations.scope(_conversation(span) or named.get(_trace_of(span)))
+            )
+            for span in spans
+        ]
         return self._exporter.export(small)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -72,9 +55,7 @@ class OffloadingSpanExporter(SpanExporter):
     def shutdown(self) -> None:
         self._exporter.shutdown()
 
-    def _small(self, span: ReadableSpan, scope: Scope | None) -> ReadableSpan:
-        if scope and _conversation(span):
-            keep_alive(scope)
+    def _small(self, span: ReadableSpan, scope: Scope) -> ReadableSpan:
         attributes = self._offload(span.attributes, scope)
         events = [
             _SmallEvent(event, small)
@@ -86,30 +67,31 @@ class OffloadingSpanExporter(SpanExporter):
             return span
         return _SmallSpan(span, attributes or span.attributes, events)
 
-    def _offload(self, attributes: Attributes, scope: Scope | None) -> Attributes:
+    def _offload(self, attributes: Attributes, scope: Scope) -> Attributes:
         """None if nothing changes."""
-        changed = {}
-        for name, value in (attributes or {}).items():
-            if scope and _size(value) > self._threshold:
-                small = dehydrate_value(
-                    escaped(value),
-                    scope,
-                    compact=True,
-                    threshold_chars=min(self._threshold, 2000),
-                    preview_chars=200,
-                )
-                if collect_artifactized_fields(small):
-                    changed[name] = text_envelope(small)
-            if name not in changed and isinstance(value, str) and is_envelope(value):
-                changed[name] = text_envelope(value)
-        return {**(attributes or {}), **changed} if changed else None
+        whole = dict(attributes or {})
+        plain = [_with(list, value) for value in whole.values()]
+        saved = zip(whole, plain, self._states.save(plain, scope), strict=True)
+        changed = {name: _as_text(small) for name, value, small in saved if small is not value}
+        return {**whole, **changed} if changed else None
 
 
 def restore_attributes(attributes: Attributes, store: Store) -> dict[str, Any]:
     """A span's or an event's attributes as they were. It raises if an artifact cannot be read."""
-    saved = {k: v for k, v in (attributes or {}).items() if isinstance(v, str) and is_envelope(v)}
-    whole = hydrate_value(list(map(opened, saved.values())), store)
-    return {**(attributes or {}), **dict(zip(saved, unescaped(whole, tuple), strict=True))}
+    saved = {name: value for name, value in (attributes or {}).items() if isinstance(value, str)}
+    whole = [_with(tuple, value) for value in StateSaver().load([*saved.values()], store)]
+    return {**(attributes or {}), **dict(zip(saved, whole, strict=True))}
+
+
+def _as_text(saved: Any) -> str:
+    return saved if isinstance(saved, str) else json.dumps(saved, separators=(",", ":"))
+
+
+def _with(sequence: type, value: Any) -> Any:
+    """The SDK keeps each sequence as a tuple, and only lists are shared."""
+    if isinstance(value, dict):
+        return {key: _with(sequence, item) for key, item in value.items()}
+    return sequence(_with(sequence, x) for x in value) if isinstance(value, list | tuple) else value
 
 
 def _conversation(span: ReadableSpan) -> object:
@@ -118,12 +100,6 @@ def _conversation(span: ReadableSpan) -> object:
 
 def _trace_of(span: ReadableSpan) -> object:
     return span.context.trace_id if span.context else id(span)
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, dict | list | tuple):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
-    return len(value) if isinstance(value, str | bytes) else 8
 
 
 class _SmallSpan(ReadableSpan):

@@ -8,22 +8,11 @@ from asyncio import to_thread
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from artifact_stash import Scope, Store, dehydrate_value, hydrate_value
+from artifact_stash import ArtifactNotFoundError, ArtifactStoreError, Scope, Store
 from artifact_stash.agents import ArtifactToolkit
+from artifact_stash.integrations import Conversations, Toolkits, load_state, save_state
 
-from ._shared import (
-    TOOL_NAMES,
-    UNRESOLVED,
-    Conversations,
-    Toolkits,
-    else_inline,
-    envelope,
-    escaped,
-    is_envelope,
-    needs,
-    opened,
-    unescaped,
-)
+from ._extras import needs
 
 with needs("pydantic-ai"):
     from pydantic_ai import ModelRetry, RunContext, ToolDefinition
@@ -51,13 +40,14 @@ class ArtifactCapability(AbstractCapability[Any]):
 
     def __init__(
         self,
-        store: Store | Callable[[RunContext[Any]], Scope],
+        store: Store | Conversations | Callable[[RunContext[Any]], Scope],
         *,
         max_chars: int = 8000,
         prefix: str = "",
     ) -> None:
         super().__init__()
-        self._toolkits = Toolkits(store, prefix, max_chars)
+        self._toolkits = Toolkits(store, prefix=prefix, max_chars=max_chars)
+        self._names = {tool.__name__ for tool in self._toolkits.signatures}
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -68,12 +58,12 @@ class ArtifactCapability(AbstractCapability[Any]):
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         """A run without a tool call keeps the conversation alive too."""
-        await self._toolkit(ctx).ashorten("")
+        await self._toolkit(ctx).akeep_alive()
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
     ) -> Any:
-        if call.tool_name in TOOL_NAMES or "artifact:" not in str(args):
+        if call.tool_name in self._names or "artifact:" not in str(args):
             return args
         try:
             given = json.loads(args) if isinstance(args, str) else args
@@ -81,7 +71,7 @@ class ArtifactCapability(AbstractCapability[Any]):
             return args  # for validation to refuse
         try:
             resolved = await self._toolkit(ctx).aresolve(given)
-        except UNRESOLVED as error:
+        except (ArtifactStoreError, ValueError) as error:
             raise ModelRetry(str(error)) from error
         return json.dumps(resolved) if isinstance(args, str) else resolved  # validated otherwise
 
@@ -106,7 +96,8 @@ class _Shortening(WrapperToolset[Any]):
         except (ModelRetry, ToolFailed) as error:
             error.message = await toolkit.ashorten(error.message, tool_name=name)
             raise
-        return result if name in TOOL_NAMES else await to_thread(_shortened, toolkit, result, name)
+        is_ours = any(tool.__name__ == name for tool in toolkit.tools)
+        return result if is_ours else await to_thread(_shortened, toolkit, result, name)
 
 
 def _shortened(toolkit: ArtifactToolkit, result: Any, name: str) -> Any:
@@ -129,40 +120,47 @@ def _is_no_text(item: Any) -> bool:
     return is_multi_modal_content(item) or isinstance(item, CachePoint)
 
 
-def save_history(messages: Sequence[ModelMessage], store: Store, *, prefix: str = "") -> Any:
+def save_history(
+    messages: Sequence[ModelMessage], store: Store | Conversations, *, prefix: str = ""
+) -> Any:
     """The messages as small JSON-ready data, for you to keep. If the store is down, it is whole.
 
     `store` is a scope, or a whole store in which the last `conversation_id` names the scope.
     """
     named = (message.conversation_id for message in reversed(messages))
     conversation_id = next(filter(None, named), None)
-    scope = _scope(store, prefix, conversation_id)
     plain = ModelMessagesTypeAdapter.dump_python(list(messages), mode="json")
-    with else_inline(scope):
-        small = dehydrate_value(escaped(plain), scope, compact=True)
-        return {**envelope(small), "conversation_id": conversation_id}
-    return plain
+    scope = (
+        store if isinstance(store, Scope) else Conversations(store, prefix).scope(conversation_id)
+    )
+    saved = save_state(plain, scope, threshold_chars=0)
+    return saved if saved is plain else {**saved, "conversation_id": conversation_id}
 
 
-def load_history(saved: Any, store: Store, *, prefix: str = "") -> list[ModelMessage]:
+def load_history(
+    saved: Any, store: Store | Conversations, *, prefix: str = ""
+) -> list[ModelMessage]:
     """The messages from `save_history`, or from Pydantic AI's own JSON. It may be data or text."""
     plain = json.loads(saved) if isinstance(saved, str | bytes) else saved
-    if is_envelope(plain):
-        conversation_id = plain.get("conversation_id")
-        source = store if conversation_id is None else _scope(store, prefix, conversation_id)
-        plain = unescaped(hydrate_value(opened(plain), source))
+    conversation_id = plain.get("conversation_id") if isinstance(plain, dict) else None
+    if isinstance(store, Scope):
+        plain = load_state(plain, store)
+    else:
+        conversations = Conversations(store, prefix)
+        try:
+            plain = load_state(plain, conversations.scope(conversation_id))
+        except ArtifactNotFoundError:  # it may have been saved through a scope of another name
+            plain = load_state(plain, conversations.store(conversation_id))
     return ModelMessagesTypeAdapter.validate_json(json.dumps(plain))
 
 
-async def asave_history(messages: Sequence[ModelMessage], store: Store, *, prefix: str = "") -> Any:
+async def asave_history(
+    messages: Sequence[ModelMessage], store: Store | Conversations, *, prefix: str = ""
+) -> Any:
     return await to_thread(save_history, messages, store, prefix=prefix)
 
 
-async def aload_history(saved: Any, store: Store, *, prefix: str = "") -> list[ModelMessage]:
+async def aload_history(
+    saved: Any, store: Store | Conversations, *, prefix: str = ""
+) -> list[ModelMessage]:
     return await to_thread(load_history, saved, store, prefix=prefix)
-
-
-def _scope(store: Store, prefix: str, conversation_id: str | None) -> Scope:
-    return (
-        store if isinstance(store, Scope) else Conversations(store, prefix).scope(conversation_id)
-    )

@@ -8,9 +8,9 @@ from __future__ import annotations
 import threading
 from contextlib import suppress
 
-from ..deadline import Deadline
 from ..errors import ArtifactStoreError, BackendError
 from ..repository import HEARTBEAT_TRUST, WHOLE_STORE, Repository
+from ..runtime.deadline import Deadline
 
 
 class BusyMark:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..errors import AccessDeniedError, ArtifactStoreError, BackendError, UnsupportedError
-from ..progress import Progress, counting
 from ..repository import NOTHING_WRITTEN
+from ..runtime.progress import Progress, counting
 from ..store.store import Store, namespace_of
 
 

@@ -8,14 +8,14 @@ from contextlib import suppress
 from itertools import islice
 
 from .. import ids
-from ..backend import Leftover
-from ..deadline import HOUR, Deadline
+from ..driver.backend import Leftover
 from ..errors import ArtifactStoreError, BackendError, ObjectLockedError
-from ..progress import Progress
 from ..repository import DELETE_BATCH, WHOLE_STORE, Inventory
+from ..runtime.deadline import HOUR, Deadline
+from ..runtime.progress import Progress
 from .garbage import Cutoffs, Garbage
+from .marking import Marking
 from .selection import Selection
-from .tracing import Tracer
 
 TIME_ALLOWED = 12 * HOUR  # well under the day after which others may remove our signals
 _MOST_LOOKS = 3
@@ -32,14 +32,14 @@ class Collector:
         deadline: Deadline,
         first: Inventory,
         garbage: Garbage,
-        tracer: Tracer,
+        marking: Marking,
         progress: Progress | None,
     ) -> None:
         self._selection, self._repository = selection, selection.repository
         self._signals = selection.repository.signals
         self._cutoffs, self._deadline = cutoffs, deadline
         self._first = self._latest = first
-        self._garbage, self._tracer = garbage, tracer
+        self._garbage, self._marking = garbage, marking
         self._progress = progress
         self._notices: dict[str, str] = {}  # our own, by scope key
 
@@ -105,7 +105,7 @@ class Collector:
         for _ in range(_MOST_LOOKS):
             self._latest = self._repository.catalog.inventory([None], self._progress)
             self._garbage.spare_changed(self._latest)
-            if self._tracer.spare(self._latest):
+            if self._marking.spare(self._latest):
                 return None
         return "artifacts that may refer to others are replaced faster than they can be read"
 

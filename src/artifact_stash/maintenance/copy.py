@@ -9,11 +9,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from .. import ids
-from ..deadline import HOUR
 from ..errors import AccessDeniedError, ArtifactNotFoundError, IntegrityError
 from ..model import ArtifactRef
-from ..progress import Progress
 from ..repository import Inventory, ListedArtifact, Repository
+from ..runtime.deadline import HOUR
+from ..runtime.progress import Progress
 from ..store.store import Store, namespace_of
 from .busy import BusyMark
 from .following import follow, without_fragments
@@ -69,6 +69,8 @@ def copy_artifacts(
         wanted = names.payloads().union(inventory.committed())
     elif not (wanted := set[str]().union(*in_sources(traces, origin).values())):
         raise ValueError("The traces hold no ref at all, so there is nothing to copy.")
+    else:
+        selection.warn_of_forks(wanted)
 
     with closing(BusyMark(target, force)) as busy:
         busy.renew()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from .. import ids
-from ..concurrency import Workers
-from ..progress import Progress
+from ..runtime.concurrency import Workers
+from ..runtime.progress import Progress
 
 
 def follow(

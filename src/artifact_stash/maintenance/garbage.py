@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from .. import ids
-from ..deadline import DAY
 from ..repository import HEARTBEAT_RESPECT, WHOLE_STORE, Inventory, ListedArtifact, ListedScope
+from ..runtime.deadline import DAY
 from .selection import Selection
 
 

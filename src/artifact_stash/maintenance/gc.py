@@ -10,16 +10,16 @@ from datetime import timedelta
 from typing import Any
 
 from .. import ids
-from ..deadline import Deadline
-from ..progress import Progress
 from ..repository import Inventory
+from ..runtime.deadline import Deadline
+from ..runtime.progress import Progress
 from ..store.store import Store
 from .collector import TIME_ALLOWED, Collector
 from .garbage import Cutoffs, idle
 from .keeping import InUse
+from .marking import Marking
 from .references import TextSources
 from .selection import Selection
-from .tracing import Tracer
 
 _log = logging.getLogger("artifact_stash")
 
@@ -82,8 +82,8 @@ def collect_garbage(
     inventory = catalog.inventory([None], progress)
     garbage = idle(inventory, cutoffs, selection)
     in_use.spare_scopes(inventory, garbage)
-    tracer = Tracer(repository, garbage, progress)
-    tracer.spare(inventory, in_use.artifact_ids)
+    marking = Marking(repository, garbage, progress)
+    marking.spare(inventory, in_use.artifact_ids)
     unfinished = list(catalog.leftovers(selection.covers))
     leftovers = [leftover for leftover in unfinished if leftover.modified < cutoffs.debris]
     for key in (leftover.key for leftover in unfinished if leftover.modified == math.inf):
@@ -93,7 +93,7 @@ def collect_garbage(
 
     obstacle = None
     if not dry_run:
-        collector = Collector(selection, cutoffs, deadline, inventory, garbage, tracer, progress)
+        collector = Collector(selection, cutoffs, deadline, inventory, garbage, marking, progress)
         obstacle = collector.collect(leftovers, names)
 
     def label(scope_key: str) -> str:
@@ -113,7 +113,7 @@ def collect_garbage(
         debris_bytes=sum(size for _, size in debris),
         deferred_reason=obstacle,
         spared=dict(sorted((label(key), why) for key, why in garbage.spared.items())),
-        damaged=dict(sorted({**hollow, **tracer.damaged}.items())),
+        damaged=dict(sorted({**hollow, **marking.damaged}.items())),
         keep_counts=in_use.counts,
         nameless_scopes=selection.nameless,
         locked=garbage.locked,

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ..errors import IntegrityError
 from ..repository import Inventory, Repository, Slot, VersionRecord
-from ..store.history import History, lost_payload, lost_record
+from ..store.named_reading import History, lost_payload, lost_record
 
 
 class ListedNames:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from .. import ids
 from ..errors import ConfigurationError
-from ..progress import Progress
 from ..repository import Inventory
+from ..runtime.progress import Progress
 from ..store.store import Store, namespace_of
 
 _log = logging.getLogger("artifact_stash")
@@ -51,6 +51,23 @@ class Selection:
         copies = self.namespace.copies_of(given)
         absent += [artifact_id for artifact_id, own in copies.items() if own is None]
         return given.difference(copies).union(filter(None, copies.values()))
+
+    def warn_of_forks(self, artifact_ids: Iterable[str]) -> None:
+        """A fork's state has its ancestors' ids, so it cannot be told from theirs."""
+        named = set(map(ids.scope_key_of, artifact_ids)) - {None}
+        if self.namespace.scope_key or not named:
+            return
+        catalog = self.repository.catalog
+        keys = [key for key in catalog.scope_keys() if self.covers(key)]
+        lines = zip(keys, self.repository.workers.map(catalog.ancestors, keys), strict=True)
+        if forks := [key for key, ancestors in lines if ancestors & named]:
+            shown = self.repository.signals.read_names(forks[:5])
+            _log.warning(
+                "These refs may be a fork's, which has copies of its own that are passed over "
+                "here. To take those, work within that scope (--scope). %d such fork(s): %s.",
+                len(forks),
+                ", ".join(repr(name or key) for key, name in shown.items()),
+            )
 
     def can_read(self, artifact_id: str) -> bool:
         scope_key = ids.scope_key_of(artifact_id)

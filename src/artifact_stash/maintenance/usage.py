@@ -9,8 +9,8 @@ from datetime import datetime, timezone
 from itertools import pairwise
 
 from .. import ids
-from ..deadline import DAY
-from ..progress import Progress, counting
+from ..runtime.deadline import DAY
+from ..runtime.progress import Progress, counting
 from ..store.store import Store
 from .selection import Selection
 

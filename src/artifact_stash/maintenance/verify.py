@@ -6,7 +6,7 @@ import logging
 from dataclasses import dataclass
 
 from ..errors import AccessDeniedError, ArtifactNotFoundError, IntegrityError
-from ..progress import Progress
+from ..runtime.progress import Progress
 from ..store.store import Store
 from .following import follow, without_fragments
 from .names import ListedNames
@@ -41,6 +41,7 @@ def verify_artifacts(
     repository, catalog = selection.repository, selection.repository.catalog
     selection.require_existing()
     referenced = set[str]().union(*in_sources(traces, repository).values())
+    selection.warn_of_forks(referenced)
     inventory = selection.inventory(progress)
     sizes: list[int] = []
     damaged = catalog.linked_folders(selection.parts())

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from .. import jsontext, media
-from . import document
+from .. import media
+from . import document, jsontext
 from .document import Assembly
 from .marker import Pending, data_uri, is_marker
 from .walker import MAX_DEPTH, like_tuple, tuple_items
@@ -35,8 +35,9 @@ _SHORTEST_JSON_TEXT = 8000
 _MOST_BLOCKS = 5000
 """Past this many for one list, blocks are made larger: a scope is sized for 10,000 artifacts."""
 
-_DEEPEST_SHARED = 32  # each assembly adds to the depth that JSON and hydration must descend
+_DEEPEST_SHARED = 24  # each assembly adds to the depth that JSON and hydration must descend
 _LARGEST_INT = 10**600  # Python refuses to read longer ones, under its strictest setting
+_HALVES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 _DATA_URI = re.compile(r"data:([^,]{1,255});base64,")
 
 Planned = tuple[Any, float, int]
@@ -81,7 +82,7 @@ class Planner:
         if kind is str:
             if in_text and len(node) > self._threshold:
                 return self._leaf(Pending("text", node), depth)
-            return node, len(node) + 4, 0
+            return node, _text_weight(node), 0
         if kind is Pending:
             return self._leaf(node, depth)
         if depth > MAX_DEPTH:
@@ -126,16 +127,16 @@ class Planner:
         heavy: dict[Any, Planned] = {}
         for key, item in node.items():
             plain = plain and type(key) is str
-            weight += len(key) + 6 if plain else _INEXACT
+            weight += _text_weight(key) + 2 if plain else _INEXACT
             if type(item) is str and len(item) <= threshold:  # most of all that there is
-                weight += len(item)
+                weight += _text_weight(item)
             else:
                 node[key], added, needed = heavy[key] = self.plan(item, depth + 1, in_text)
                 weight, rounds = weight + added, max(rounds, needed)
         needs_escape = looks_like_marker or document.KEY in node
-        if not plain or depth >= _DEEPEST_SHARED:
+        if not plain or depth >= _DEEPEST_SHARED or weight == _INEXACT:
             return node, _INEXACT if needs_escape else weight, rounds
-        if not needs_escape and not _LIGHTEST_DICT < weight < _INEXACT:
+        if not needs_escape and weight <= _LIGHTEST_DICT:
             return node, weight, rounds
         pairs = _Items([], [], [])
         for key, item in node.items():
@@ -150,7 +151,7 @@ class Planner:
         _, weights, rounds = items
         for n, item in enumerate(nodes):
             if type(item) is str and len(item) <= self._threshold:
-                weights[n] = len(item) + 4
+                weights[n] = _text_weight(item)
             else:
                 nodes[n], weights[n], rounds[n] = self.plan(item, depth + 1, in_text)
         if type(node) is not list:
@@ -214,6 +215,11 @@ def _cuts(weights: list[float], hashes: list[int], target: int) -> Iterator[int]
         if filled >= least and (hashes[end - 1] < weight / least * 2**32 or filled >= 3 * target):
             yield end
             filled = 0
+
+
+def _text_weight(text: str) -> float:
+    """JSON would join the two halves of a surrogate pair into one character."""
+    return len(text) + 4 if text.isascii() or not _HALVES.search(text) else _INEXACT
 
 
 def _number_weight(number: float) -> float:

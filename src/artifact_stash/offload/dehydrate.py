@@ -19,6 +19,7 @@ from weakref import WeakSet
 from .. import media
 from ..errors import ArtifactStoreError
 from ..model import ArtifactStore, ref_to_dict
+from ..store.store import Scope
 from . import document
 from .budget import Budget
 from .compact import Planner
@@ -44,6 +45,11 @@ NEEDS_SCOPE = (
     "Give store.scope(name), or --scope NAME."
 )
 
+OVERRIDES_PUT = (
+    "This scope's class overrides put, which could change a block's bytes or metadata, and "
+    "compact markers rely on both. Give a plain store.scope(name)."
+)
+
 Select = Callable[[Any, Trail], dict[str, Any] | None]
 """Given a large string or some bytes: the metadata to store it with, or None to leave it."""
 
@@ -58,6 +64,17 @@ def everything(leaf: Any, trail: Trail) -> dict[str, Any]:
     return {}  # no position, so that equal values are shared wherever they stand
 
 
+def check_options(
+    threshold_chars: int | None, preview_chars: int | None, max_bytes: int | None, on_error: OnError
+) -> None:
+    if min(threshold_chars or 0, preview_chars or 0, max_bytes or 0) < 0:
+        raise ValueError("threshold_chars, preview_chars and max_bytes must not be negative.")
+    if on_error not in ("raise", "inline"):
+        raise ValueError(f'on_error is "raise" or "inline", not {on_error!r}.')
+    if max_bytes is not None and on_error == "inline":
+        raise ValueError('max_bytes cannot be guaranteed together with on_error="inline".')
+
+
 class Dehydrator:
     """Offloads values with one set of options, storing each distinct payload once.
 
@@ -67,28 +84,24 @@ class Dehydrator:
     def __init__(
         self,
         store: ArtifactStore,
-        *,
+        select: Select = everything,
         threshold_chars: int | None = None,
         preview_chars: int | None = None,
-        max_bytes: int | None = None,
         on_error: OnError = "raise",
+        max_bytes: int | None = None,
         compact: bool = False,
         default: Callable[[Any], Any] | None = None,
-        select: Select = everything,
     ) -> None:
         if threshold_chars is None or threshold_chars is THRESHOLD_CHARS:
             threshold_chars = COMPACT_THRESHOLD_CHARS if compact else int(THRESHOLD_CHARS)
         if preview_chars is None or preview_chars is PREVIEW_CHARS:
             preview_chars = COMPACT_PREVIEW_CHARS if compact else int(PREVIEW_CHARS)
-        if min(threshold_chars, preview_chars, max_bytes or 0) < 0:
-            raise ValueError("threshold_chars, preview_chars and max_bytes must not be negative.")
-        if max_bytes is not None and on_error == "inline":
-            raise ValueError('max_bytes cannot be guaranteed together with on_error="inline".')
+        check_options(threshold_chars, preview_chars, max_bytes, on_error)
         if default is not None and not callable(default):
             raise TypeError("default is a function, as it is for json.dumps.")
         self._store, self._target = store, target_for(store)
         if compact and not self._target.shares_equal_values:
-            raise ValueError(NEEDS_SCOPE)
+            raise ValueError(OVERRIDES_PUT if isinstance(store, Scope) else NEEDS_SCOPE)
         self._threshold = threshold_chars
         self._preview = preview_chars
         # With such options a marker could hold the whole text as its preview, and then some.
@@ -132,7 +145,7 @@ class Dehydrator:
 
         Its marker would go into a block, and that block's into the next: a chain without end.
         """
-        value = rebuild(value, lambda leaf, _: leaf, default=self._default)
+        value = rebuild(value, default=self._default)
         try:
             value = hydrate(value, self._store, wanted=_may_hold_items)
         except ArtifactStoreError:

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import ids
 from ..errors import IntegrityError, UnsupportedError
-from .marker import FORMS, MEDIA_TYPES, Form, Pending
+from .marker import FORMS, MEDIA_TYPES, TYPE, Form, Pending
 
 KEY = "$"
 BLOCK_METADATA = {"kind": "block"}
@@ -84,6 +84,11 @@ def write_inline(parts: list[Any]) -> tuple[str, Pending | None]:
     return json.dumps(parts, separators=(",", ":"), default=noting), next(iter(named), None)
 
 
+def may_refer(block: str) -> bool:
+    """False if it surely holds no node and no marker, as most blocks do not."""
+    return f'"{KEY}"' in block or f'"{TYPE}"' in block
+
+
 def read(text: object, where: str) -> list[Any]:
     """The items, with an `Assembly` or a `ShortMarker` for each node."""
     try:
@@ -96,8 +101,8 @@ def read(text: object, where: str) -> list[Any]:
 
 
 def _from_node(fields: dict[str, Any]) -> Any:
-    if KEY not in fields:
-        return fields
+    if len(fields) != 1 or not isinstance(fields.get(KEY), list):
+        return fields  # the second release left some dicts with that key unescaped
     match fields[KEY]:
         case [form, list() as parts] if form in FORMS:
             return Assembly(form, parts)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal, NamedTuple
 
-from .. import jsontext
 from ..errors import ArtifactNotFoundError, ArtifactStoreError, IntegrityError
-from ..model import ArtifactRef, ArtifactStore, ref_in
-from . import document, marker
+from ..model import ArtifactRef, ArtifactStore
+from . import document, jsontext, marker
 from .document import Assembly, ShortMarker
 from .target import target_for
 from .walker import Splice, Trail, place, rebuild, unshared
@@ -21,6 +22,7 @@ OnMissing = Literal["raise", "preview"]
 Wanted = Callable[[dict[str, Any], Trail], bool]
 
 _MISSING = object()
+_SLACK = 2  # a block of a dict's entries is a list of pairs
 _log = logging.getLogger("artifact_stash")
 
 
@@ -49,7 +51,12 @@ def hydrate(
     wanted: Wanted = lambda marker, trail: True,
 ) -> Any:
     """Restore the wanted markers, fetching each distinct artifact once."""
-    return _Hydration(store, on_missing, wanted).run(value)
+    return _Hydration(store, on_missing, wanted).run([value])[0]
+
+
+def hydrate_each(values: Sequence[Any], store: ArtifactStore) -> list[Any]:
+    """In the same round trips."""
+    return _Hydration(store, "raise", lambda marker, trail: True).run(values)
 
 
 class _Hydration:
@@ -60,34 +67,41 @@ class _Hydration:
         self._on_missing, self._wanted = on_missing, wanted
         self._values: dict[_Request, Any] = {}
         self._queue: dict[_Request, tuple[ArtifactRef, Trail]] = {}
-        self._outermost: Trail | None = None  # the place in the caller's value, while below it
+        self._needs: dict[_Request, set[_Request]] = {}  # of each artifact that holds markers
+        self._within: _Request | None = None
+        self._place: Trail | None = None  # in the caller's value, while below it
+        self._taken: set[_Request] = set()
         self._unchanged = True
 
-    def run(self, value: Any) -> Any:
+    def run(self, values: Sequence[Any]) -> list[Any]:
         try:
-            plan = rebuild(value, self._note, skip_chars=sys.maxsize)
+            plans = [rebuild(value, self._note, skip_chars=sys.maxsize) for value in values]
             while self._queue:  # one round of requests for each level of artifacts within others
                 level, self._queue = self._queue, {}
                 self._values.update(zip(level, self._load(level), strict=True))
-                for request, (_, trail) in level.items():
-                    if request.kind in ("json", "block"):
-                        self._values[request] = self._look_into(self._values[request], trail)
-            return plan if self._unchanged else self._restored(plan)
-        except RecursionError:
+                for request in filter(self._needs.__contains__, level):
+                    self._within = request
+                    self._values[request] = self._noted(self._values[request], level[request][1])
+            # From the inside out, since blocks within blocks can be deeper than Python's stack.
+            for request in filter(
+                self._needs.__contains__, TopologicalSorter(self._needs).static_order()
+            ):
+                self._values[request] = self._restored(self._values[request])
+            return plans if self._unchanged else [*map(_as_whole, map(self._restored, plans))]
+        except (CycleError, RecursionError):
             raise ValueError("The offloaded subtrees hold each other, or nest too deep.") from None
 
-    def _look_into(self, content: Any, trail: Trail) -> Any:
-        outer = self._outermost
-        self._outermost = trail.copy() if outer is None else outer
-        noted = rebuild(content, self._note, trail, skip_chars=sys.maxsize)
-        self._outermost = outer
+    def _noted(self, content: Any, trail: Trail) -> Any:
+        outer, self._place = self._place, trail.copy() if self._place is None else self._place
+        noted = rebuild(content, self._note, trail, skip_chars=sys.maxsize, slack=_SLACK)
+        self._place = outer
         return noted
 
     def _note(self, leaf: Any, trail: Trail) -> Any:
         if type(leaf) is ShortMarker:
             return self._slot(leaf.kind, leaf.ref, "", trail)
         if type(leaf) is Assembly:
-            return Assembly(leaf.form, self._look_into(leaf.parts, trail))
+            return Assembly(leaf.form, self._noted(leaf.parts, trail))
         if not isinstance(leaf, dict):
             return leaf
         if not self._wanted(leaf, trail):
@@ -96,14 +110,16 @@ class _Hydration:
         if kind in marker.FORMS:
             parts = document.read(leaf.get("parts"), f"The marker at {place(trail)}")
             return self._note(Assembly(leaf["as"], parts), trail)
-        return self._slot(kind, ref_in(leaf["artifact_ref"]), leaf.get("preview", ""), trail)
+        return self._slot(kind, marker.ref_of(leaf), leaf.get("preview", ""), trail)
 
     def _slot(self, kind: str, ref: ArtifactRef, preview: object, trail: Trail) -> _Slot:
         request = _Request(
             ref.artifact_id, ref.size_bytes, repr(ref.metadata), ref.media_type, kind
         )
         if request not in self._values and request not in self._queue:
-            self._queue[request] = (ref, (trail if self._outermost is None else self._outermost)[:])
+            self._queue[request] = (ref, (trail if self._place is None else self._place)[:])
+        if self._within:
+            self._needs[self._within].add(request)
         return _Slot(request, preview)
 
     def _load(self, level: dict[_Request, tuple[ArtifactRef, Trail]]) -> Iterator[Any]:
@@ -114,6 +130,8 @@ class _Hydration:
                         raise payload
                     value = marker.decode(request.kind, ref, payload)
                     is_block = request.kind == "block"
+                    if request.kind == "json" or (is_block and document.may_refer(value)):
+                        self._needs[request] = set()
                     yield document.read(value, f"Block {ref.artifact_id}") if is_block else value
                 except ArtifactStoreError as error:
                     if self._on_missing == "raise" or not isinstance(error, ArtifactNotFoundError):
@@ -123,8 +141,10 @@ class _Hydration:
                     yield _MISSING
 
     def _restored(self, plan: Any) -> Any:
-        """Built anew each time, so that no two markers share a list."""
-        return rebuild(plan, self._restore, skip_chars=sys.maxsize)
+        """A `Splice` if it is one marker, for the items of the list around it."""
+        if type(plan) in (Assembly, _Slot):
+            return self._restore(plan, [])
+        return rebuild(plan, self._restore, skip_chars=sys.maxsize, slack=_SLACK)
 
     def _restore(self, leaf: Any, trail: Trail) -> Any:
         if type(leaf) is Assembly:
@@ -134,12 +154,14 @@ class _Hydration:
         value, kind = self._values[leaf.request], leaf.request.kind
         if value is _MISSING:
             return f"[{leaf.request.artifact_id} is missing; preview only]\n{leaf.preview}"
-        if kind == "block":
-            return Splice(self._restored(value))
-        if kind == "json":  # which may be one marker, for the items of the list around it
-            is_leaf = type(value) in (Assembly, _Slot)
-            return self._restore(value, trail) if is_leaf else self._restored(value)
-        return value
+        if kind in ("block", "json"):  # no two markers may share a list
+            value = copy.deepcopy(value) if leaf.request in self._taken else value
+            self._taken.add(leaf.request)
+        return Splice(value) if kind == "block" else value
+
+
+def _as_whole(value: Any) -> Any:
+    return list(value) if type(value) is Splice else value
 
 
 def _assembled(form: marker.Form, parts: list[Any]) -> Any:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from dataclasses import dataclass, field
 from json.encoder import encode_basestring_ascii
+from numbers import Number
 from typing import Any, Literal, get_args
 
 from .. import media
 from ..errors import IntegrityError, UnsupportedError
-from ..model import ArtifactRef, bad_ref_field, ref_to_dict
+from ..model import ArtifactRef, bad_ref_field, ref_in, ref_to_dict
 
 TYPE = "artifact_ref"
 Kind = Literal["text", "bytes", "json", "data-uri", "block"]
@@ -27,8 +29,27 @@ def is_marker(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kind, ref = value.get("type"), value.get("artifact_ref")
-    return (
-        isinstance(ref, dict) and isinstance(kind, str) and kind == TYPE and not bad_ref_field(ref)
+    if not (isinstance(ref, dict) and isinstance(kind, str) and kind == TYPE):
+        return False
+    return not bad_ref_field({**ref, "size_bytes": 0} if _is_respelled(ref) else ref)
+
+
+def ref_of(marker: dict[str, Any]) -> ArtifactRef:
+    """A protobuf `Struct` gives the size back as a float, and some stores as a string."""
+    ref = marker["artifact_ref"]
+    if not _is_respelled(ref):
+        return ref_in(ref)
+    if not (whole := re.fullmatch(r"([0-9]{1,19})(?:\.0*)?", size := str(ref["size_bytes"]))):
+        raise IntegrityError(
+            f"The marker of {ref['artifact_id'][:140]} is damaged: its size_bytes, "
+            f"{size[:40]!r}, is no whole number."
+        )
+    return ref_in({**ref, "size_bytes": int(whole[1])})
+
+
+def _is_respelled(ref: dict[str, Any]) -> bool:
+    return isinstance(ref.get("size_bytes"), str | Number) and not isinstance(
+        ref["size_bytes"], int
     )
 
 

@@ -6,7 +6,8 @@ import inspect
 from collections.abc import Generator, Sequence
 from typing import Any, Protocol
 
-from .. import ids, media, streams
+from .. import ids, media
+from ..content import streams
 from ..errors import ArtifactNotFoundError, IntegrityError
 from ..model import ArtifactRef, ArtifactStore
 from ..store.namespace import Fetched, Upload, catching

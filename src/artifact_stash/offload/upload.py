@@ -25,15 +25,13 @@ class Uploader:
     """Stores pending values, each distinct one once for as long as this object lives."""
 
     def __init__(self, target: Target, on_error: OnError) -> None:
-        if on_error not in ("raise", "inline"):
-            raise ValueError(f'on_error is "raise" or "inline", not {on_error!r}.')
         self._target = target
         self._tolerant = on_error == "inline"
         self._stored: dict[Hashable, Any] = {}  # for a target that does not share by itself
         self.extra_size = 0
         """How much longer than predicted this store's markers have turned out to be."""
-        self.sizes: dict[str, int] | None = None
-        """If it is set, it is given the size of each artifact that is used."""
+        self.sizes: dict[str, int] = {}
+        """Of each artifact that has been used."""
 
     def marker_size(self, pending: Pending, size: int) -> int:
         """The predicted size of a marker with no preview, for a payload of `size` bytes at most."""
@@ -54,14 +52,10 @@ class Uploader:
             refs = self._target.put_many(uploads, self._tolerant)
         else:
             refs = self._put_distinct(uploads)
-        failures: dict[Exception, None] = {}
         for pending, ref in zip(pendings, refs, strict=True):
-            if isinstance(ref, Exception):
-                failures[ref] = None
-            else:
-                pending.ref = ref
-                if self.sizes is not None:
-                    self.sizes[ref.artifact_id] = ref.size_bytes
+            if not isinstance(ref, Exception):
+                pending.ref, self.sizes[ref.artifact_id] = ref, ref.size_bytes
+        failures = dict.fromkeys(ref for ref in refs if isinstance(ref, Exception))
         for failure in islice(failures, _MOST_WARNINGS):
             _log.warning("Keeping a value inline, because its put failed: %s", failure)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -25,19 +26,24 @@ class Splice(list[Any]):
 
 def rebuild(
     value: Any,
-    visit: Callable[[Any, Trail], Any],
+    visit: Callable[[Any, Trail], Any] | None = None,
     trail: Trail | None = None,
     *,
     default: Callable[[Any], Any] | None = None,
     skip_chars: int = -1,
+    slack: int = 0,
+    rename: Callable[[Any], Any] | None = None,
 ) -> Any:
     """New containers of the same types, with `visit(leaf, trail)` in each leaf's place.
 
     A marker is a leaf. Numbers, None and strings of at most `skip_chars` need not be visited.
     `default` first converts any object of an unknown type. The trail is valid only during a visit.
+    `rename` gives each dict's keys anew, and with it a marker is a dict like any other.
     """
     trail = trail if trail is not None else []
-    deepest = len(trail) + MAX_DEPTH
+    if visit is None:
+        visit, skip_chars = lambda leaf, _: leaf, sys.maxsize
+    deepest = len(trail) + MAX_DEPTH + slack
     entered: set[int] = set()
 
     def step(node: Any) -> Any:
@@ -57,7 +63,7 @@ def rebuild(
         rebuilt: Any
         items: Any
         if isinstance(node, dict):
-            if "artifact_ref" in node and is_marker(node):
+            if "artifact_ref" in node and not rename and is_marker(node):
                 return visit(node, trail)
             rebuilt, items = node.copy() if type(node) is dict else copy.copy(node), node.items()
         elif isinstance(node, tuple):
@@ -78,6 +84,10 @@ def rebuild(
                 splices = splices or type(new) is Splice
                 trail.pop()
         entered.remove(id(node))
+        if rename and isinstance(node, dict) and (keys := [*map(rename, node)]) != [*node]:
+            values = [*rebuilt.values()]
+            rebuilt.clear()
+            rebuilt.update(dict(zip(keys, values, strict=True)))
         if splices:
             _splice(rebuilt)
         return like_tuple(node, rebuilt) if isinstance(node, tuple) else rebuilt

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import media
+from ..driver.source import MIB, Source
 from ..model import ArtifactRef
 from ..repository import Repository
-from ..source import MIB, Source
 
 _BLOCK = MIB // 4
 _SAMPLE = 8192

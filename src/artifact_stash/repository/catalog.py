@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import glob
 import json
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timezone
 from itertools import chain
 from pathlib import Path
 
-from ..backend import Backend, Leftover
-from ..concurrency import Workers
+from ..driver.backend import Backend, Leftover
 from ..model import ArtifactEntry
-from ..progress import Progress, counting
+from ..runtime.concurrency import Workers
+from ..runtime.progress import Progress, counting
 from . import layout, objects
 from .inventory import Inventory, ListedArtifact, ListedScope, whole_artifacts
 
@@ -127,7 +128,8 @@ class Catalog:
         return {
             path.name: f"{path} is a symbolic link, which a store does not follow."
             for pattern in patterns + (["artifact_*"] if None in parts else [])
-            for path in root.glob(pattern)
+            # Unlike Path.glob, this passes over a folder that goes while it looks.
+            for path in map(root.joinpath, glob.iglob(pattern, root_dir=root))
             if path.is_symlink()
             and (layout.is_ours_at_root(path.name) or layout.SCOPE_KEY.fullmatch(path.name))
         }

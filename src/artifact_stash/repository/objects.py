@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 
-from ..backend import Backend, ObjectInfo, Page, pages
+from ..driver.backend import Backend, ObjectInfo, Page, pages
+from ..driver.source import Source
 from ..errors import AccessDeniedError, ObjectNotFoundError
-from ..source import Source
 from . import layout
 
 DOCUMENT_TYPE = "application/json"

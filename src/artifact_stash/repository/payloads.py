@@ -8,11 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 from .. import media
-from ..backend import Backend
+from ..content.streams import Stream
+from ..driver.backend import Backend
+from ..driver.source import Source
 from ..errors import AccessDeniedError, IntegrityError, ObjectNotFoundError
 from ..model import ArtifactRef
-from ..source import Source
-from ..streams import Stream
 from . import frames, layout
 
 _SMALLEST = 1024

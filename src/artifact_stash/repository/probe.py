@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from .. import ids, media
-from ..backend import Backend
+from ..driver.backend import Backend
+from ..driver.source import Source
 from ..errors import BackendError, UnsupportedError
-from ..source import Source
 from . import layout, objects
 
 NOTHING_WRITTEN = "Nothing was written to try it on."

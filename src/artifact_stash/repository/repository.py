@@ -10,10 +10,9 @@ from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
-from .. import ids, media, scanning, streams
-from ..backend import Backend, Leftover, SmallObject
-from ..concurrency import REMOTE_REQUESTS, Workers
-from ..deadline import HOUR, Deadline
+from .. import ids, media
+from ..content import scanning, streams
+from ..driver.backend import Backend, Leftover, SmallObject
 from ..errors import (
     AccessDeniedError,
     ArtifactNotFoundError,
@@ -24,6 +23,8 @@ from ..errors import (
     UnsupportedError,
 )
 from ..model import Artifact, ArtifactRef, ArtifactStat
+from ..runtime.concurrency import REMOTE_REQUESTS, Workers
+from ..runtime.deadline import HOUR, Deadline
 from . import layout, objects, sidecar
 from .catalog import Catalog
 from .inventory import ListedArtifact, ListedScope

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from .. import media, scanning
+from .. import media
+from ..content import scanning
 from ..errors import IntegrityError, UnsupportedError
 from ..model import ArtifactRef, ArtifactStat, bad_ref_field, ref_in
 from .payloads import Form

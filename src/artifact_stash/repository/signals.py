@@ -13,10 +13,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .. import ids
-from ..backend import Backend
-from ..concurrency import Workers
-from ..deadline import HOUR
+from ..driver.backend import Backend
 from ..errors import IntegrityError, UnsupportedError
+from ..runtime.concurrency import Workers
+from ..runtime.deadline import HOUR
 from . import layout, objects
 from .layout import WHOLE_STORE
 

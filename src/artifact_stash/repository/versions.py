@@ -1,6 +1,6 @@
 """The records of named versions. Each takes the next slot of its name, and is never replaced.
 
-A name is only ever seen here as its key, which is a digest. `store/history.py` has the protocol.
+A name is only ever seen here as its key, which is a digest. `store/named_reading.py` says more.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 from typing import NamedTuple
 
 from .. import ids
-from ..backend import Backend
+from ..driver.backend import Backend
 from ..errors import IntegrityError, UnsupportedError
 from ..model import ArtifactRef
 from . import layout, objects

@@ -6,15 +6,15 @@ import sys
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from .. import ids, media
+from ..driver.source import MIB
 from ..model import ArtifactRef, ArtifactStat, normalise_metadata
 from ..repository import Repository
-from ..source import MIB
 from .index import Presence, ScopeIndex
 
 _CAPACITY = 64 * MIB
@@ -23,6 +23,8 @@ _ENTRY_OVERHEAD = 2048
 _IN_USE_SECONDS = 60.0
 _RECENT_LISTINGS = 64
 _RECENT_SCOPES = 20_000
+_RECENT_DERIVED = 1000
+T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -72,6 +74,7 @@ class ScopeCache:
         self._indexes: WeakValueDictionary[str, ScopeIndex] = WeakValueDictionary()
         self._recent: OrderedDict[str, ScopeIndex] = OrderedDict()  # these outlive their handles
         self._presences: OrderedDict[str, Presence] = OrderedDict()
+        self._derived: OrderedDict[str, Any] = OrderedDict()
 
     def index(self, name: str) -> ScopeIndex:
         scope_key = ids.key_for(name)
@@ -82,6 +85,13 @@ class ScopeCache:
             _remember(self._presences, scope_key, presence, _RECENT_SCOPES)
             _remember(self._recent, scope_key, index, _RECENT_LISTINGS)
         return index
+
+    def derived(self, artifact_id: str, derive: Callable[[], T]) -> T:
+        """Something small that is worked out from an artifact, such as where its lines are."""
+        found: T = self._derived.get(artifact_id) or derive()
+        with self._lock:
+            _remember(self._derived, artifact_id, found, _RECENT_DERIVED)
+        return found
 
     def payloads(self, artifact_ids: Sequence[str]) -> list[CachedPayload | None]:
         now = time.monotonic()

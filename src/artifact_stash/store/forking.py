@@ -3,29 +3,59 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 
 from .. import ids
 from ..errors import ArtifactNotFoundError, ArtifactStoreError, IntegrityError
 from ..repository import ListedScope, VersionRecord
-from .history import History, all_versions, lost_payload
+from .named_reading import History, all_versions, deleted_payloads, lost_payload
 from .scoped import ScopedNamespace
+
+_MOST_ATTEMPTS = 5
 
 
 def fork(parent: ScopedNamespace, child: ScopedNamespace) -> None:
-    """The ancestors are recorded first, which is how a repeat knows the child for its own work."""
+    """If something is deleted from the parent meanwhile, the fork is of what the parent then is."""
     if child.scope_key == parent.scope_key:
         raise ValueError(f"The scope {parent.name!r} cannot be forked onto itself.")
+    copied: dict[str, str | None] = {}
+    for _ in range(_MOST_ATTEMPTS):
+        failures = _attempt(parent, child, copied)
+        is_race = any(isinstance(error, ArtifactNotFoundError) for error in failures)
+        if not is_race or _is_being_cleared(parent):
+            break
+    if failures:
+        failures[0].args = (f"{failures[0]} The fork lacks {len(failures)} of its artifacts.",)
+        raise failures[0]
+
+
+def _is_being_cleared(parent: ScopedNamespace) -> bool:
+    """Its name goes last, after the notice."""
+    signals = parent.repository.signals
+    return bool(signals.notices(parent.scope_key)) or signals.read_name(parent.scope_key) is None
+
+
+def _attempt(
+    parent: ScopedNamespace, child: ScopedNamespace, copies: dict[str, str | None]
+) -> list[ArtifactStoreError]:
+    """The ancestors are recorded first, which is how a repeat knows the child for its own work.
+
+    `copies` has the child's id for each content key, as earlier attempts left it.
+    """
     repository = parent.repository
     # Before the artifacts are listed, so that those include each version's payload.
-    histories = all_versions(repository, repository.versions.all_slots(parent.scope_key).values())
-    source, existing = map(repository.catalog.scope, (parent.scope_key, child.scope_key))
-    ancestors = {parent.scope_key, *source.ancestors()} - {child.scope_key}
-    originals, held = _by_content(source), _by_content(existing)
-    is_our_work = existing.ancestors() == ancestors and held.keys() <= originals.keys()
-    if held and not is_our_work:
+    names = repository.versions.all_slots(parent.scope_key).values()
+    histories, deleted = all_versions(repository, names), deleted_payloads(repository, names)
+    source = repository.catalog.scope(parent.scope_key)
+    ancestors, originals = {parent.scope_key, *source.ancestors()}, _by_content(source, deleted)
+    stale = filter(None, [copies.pop(key) for key in copies.keys() - originals.keys()])
+    child.delete_many({own: repository.find(own) for own in stale}, lambda _: "its original went")
+    existing = repository.catalog.scope(child.scope_key)
+    held = _by_content(existing)
+    if held and not (existing.ancestors() == ancestors and held.keys() <= originals.keys()):
         raise _holds_other_data(child)
     if not originals:
-        return
+        return []
 
     failures: list[ArtifactStoreError] = []
 
@@ -43,28 +73,31 @@ def fork(parent: ScopedNamespace, child: ScopedNamespace) -> None:
     child.index.announce_writer()
     repository.signals.write_ancestors(child.scope_key, ancestors)
     try:
-        copies = dict(zip(originals, repository.workers.map(copy, originals.values()), strict=True))
+        copies.update(zip(originals, repository.workers.map(copy, originals.values()), strict=True))
     finally:
         child.index.forget_listing()
 
     def translated(record: VersionRecord) -> VersionRecord:
         content_key = ids.content_key_of(record.artifact_id)
-        if content_key not in copies and record in History.at(repository, record.slot).records():
-            failures.append(IntegrityError(lost_payload(record)))
+        if content_key not in copies:
+            is_lost = record in History.at(repository, record.slot).records()
+            failures.append(
+                (IntegrityError if is_lost else ArtifactNotFoundError)(lost_payload(record))
+            )
         if (ref := record.ref) and (own := copies.get(content_key)):
             ref = repository.make_ref(own, ref.media_type, ref.size_bytes, ref.metadata)
         return record._replace(ref=ref)
 
     def copy_name(records: list[VersionRecord]) -> None:
         history = History(repository, child.scope_key, records[0].slot.name_key)
-        if not history.receive([*map(translated, records)], adopted):
+        if not history.receive(records, adopted):
             raise _holds_other_data(child)
 
     adopted = set(filter(None, copies.values()))
-    repository.workers.each(copy_name, histories)
-    if failures:
-        failures[0].args = (f"{failures[0]} The fork lacks {len(failures)} of its artifacts.",)
-        raise failures[0]
+    histories = [[*map(translated, records)] for records in histories]
+    if not any(isinstance(error, ArtifactNotFoundError) for error in failures):
+        repository.workers.each(copy_name, histories)
+    return failures
 
 
 def _holds_other_data(child: ScopedNamespace) -> ValueError:
@@ -73,9 +106,9 @@ def _holds_other_data(child: ScopedNamespace) -> ValueError:
     )
 
 
-def _by_content(scope: ListedScope) -> dict[str, list[str]]:
+def _by_content(scope: ListedScope, but: Container[str] = ()) -> dict[str, list[str]]:
     grouped = defaultdict(list)
     for artifact_id, listed in sorted(scope.artifacts.items()):
-        if listed.committed:
+        if listed.committed and artifact_id not in but:
             grouped[ids.content_key_of(artifact_id)].append(artifact_id)
     return grouped

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from weakref import WeakValueDictionary
 
 from .. import ids
-from ..deadline import Deadline
 from ..errors import AccessDeniedError, ArtifactNotFoundError, ArtifactStoreError, IntegrityError
 from ..repository import HEARTBEAT_TRUST, ListedScope, Repository
+from ..runtime.deadline import Deadline
 
 LISTING_TRUST = 2.0
 _PAUSE_AFTER_FAILURE = 300.0
@@ -29,6 +29,16 @@ class Presence:
         """Of the few artifacts that have failed verification, or had to prove themselves."""
 
 
+class Claim:
+    """The artifact for one content key. The threads that want the same new value share one."""
+
+    __slots__ = ("__weakref__", "artifact_id", "lock")
+
+    def __init__(self) -> None:
+        self.artifact_id: str | None = None
+        self.lock = threading.Lock()
+
+
 class ScopeIndex:
     """A scoped id holds its content key, so the scope's listing is its index."""
 
@@ -38,7 +48,7 @@ class ScopeIndex:
         self._scope_key = ids.key_for(name)
         self._presence = presence
         self._lock = threading.Lock()
-        self._writers: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._claims: WeakValueDictionary[str, Claim] = WeakValueDictionary()
         self._listing = Deadline(0)
         self._failure: ArtifactStoreError | None = None
         self._named = False
@@ -47,14 +57,18 @@ class ScopeIndex:
         self._sizes: dict[str, int] = {}  # of the artifacts that are whole
         self._by_content: dict[str, list[str]] = {}
 
-    def reusable(self, wanted: list[tuple[str, int]]) -> list[str | None]:
-        """For each content key and size, an artifact that no collector can be about to delete."""
+    def claim(self, wanted: list[tuple[str, int]]) -> list[str | Claim]:
+        """For each content key and size: an artifact that no collector can be about to delete, or
+        else the claim under which to store one."""
         with self._after(lambda: self._prepare_to_write(wanted)):
-            return [self._reusable(content_key, size) for content_key, size in wanted]
+            return [
+                self._reusable(content_key, size) or self._claims.setdefault(content_key, Claim())
+                for content_key, size in wanted
+            ]
 
     def announce_writer(self) -> None:
         """Before any write that is not a put. It also records the scope's name."""
-        self.reusable([])
+        self.claim([])
 
     def sizes(self, artifact_ids: Iterable[str]) -> list[int | None]:
         """Of those that a recent listing has, whole."""
@@ -79,7 +93,7 @@ class ScopeIndex:
         def announce_if_in_use() -> None:
             if presence.heartbeat.passed():
                 if self._repository.catalog.holds_artifacts(self._scope_key):
-                    self._announce()
+                    self._arrive(glimpse=False)
                 else:  # whoever fills it has used it
                     presence.next_touch = Deadline(HEARTBEAT_TRUST)
 
@@ -87,14 +101,10 @@ class ScopeIndex:
             with self._after(announce_if_in_use):
                 pass
 
-    def writer_lock(self, content_key: str) -> threading.Lock:
-        """Held while a value is put, so that threads with the same value store it once."""
-        with self._lock:
-            return self._writers.setdefault(content_key, threading.Lock())
-
     def add(self, artifact_id: str, size: int) -> None:
         with self._lock:
             self._add(artifact_id, size)
+            self._claims.pop(ids.content_key_of(artifact_id), None)
 
     def forget(self, artifact_ids: Iterable[str]) -> None:
         with self._lock:
@@ -115,9 +125,6 @@ class ScopeIndex:
 
     def _reusable(self, content_key: str, size: int) -> str | None:
         noticed = self._presence.noticed
-        match self._by_content.get(content_key):  # each turn asks this of its whole history
-            case [only] if not (noticed or self._presence.soundness):
-                return only if self._sizes.get(only) == size else None
         listed = self._listed(content_key)
         best = self._best([i for i in listed if self._sizes[i] == size and i not in noticed])
         return best if best and self._presence.soundness.get(best, True) else None
@@ -168,10 +175,7 @@ class ScopeIndex:
         # A loop, because the process may have slept through its heartbeat at any step.
         while True:
             if self._presence.heartbeat.passed():
-                if self._repository.remote and not self._by_content:
-                    self._arrive()
-                else:
-                    self._announce()
+                self._arrive(glimpse=self._repository.remote and not self._by_content)
             elif self._listing.passed() or self._was_only_glimpsed(wanted):
                 self._list()
             elif not self._named:
@@ -183,23 +187,16 @@ class ScopeIndex:
     def _was_only_glimpsed(self, wanted: list[tuple[str, int]]) -> bool:
         return bool(self._glimpsed) and any(key in self._glimpsed for key, _ in wanted)
 
-    def _announce(self) -> None:
-        heartbeat = Deadline(HEARTBEAT_TRUST)
-        self._listing = Deadline(0)  # only a listing made after the notices were read will do
-        self._repository.signals.write_heartbeat(self._scope_key)
-        self._presence.noticed = self._repository.signals.noticed_ids(self._scope_key)
-        self._presence.heartbeat = heartbeat
+    def _arrive(self, glimpse: bool) -> None:
+        """Write a heartbeat, and then read the notices. Reuse needs a listing made after that.
 
-    def _arrive(self) -> None:
-        """`_announce`, with a listing and the scope's name in the same two round trips.
-
-        That listing comes before the notices are read, so it can only rule reuse out.
+        A `glimpse` is an earlier one, in the same round trips, which can still rule reuse out.
         """
         repository, signals, key = self._repository, self._repository.signals, self._scope_key
         heartbeat, self._listing = Deadline(HEARTBEAT_TRUST), Deadline(0)
-
         scope, _ = repository.workers.both(
-            lambda: repository.catalog.scope_if_small(key), lambda: signals.write_heartbeat(key)
+            lambda: repository.catalog.scope_if_small(key) if glimpse else None,
+            lambda: signals.write_heartbeat(key),
         )
         is_named, self._presence.noticed = repository.workers.both(
             lambda: scope is not None and self._secure_name(scope), lambda: signals.noticed_ids(key)

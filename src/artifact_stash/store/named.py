@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-from .. import media, streams
+from ..content import streams
 from ..errors import ArtifactNotFoundError
-from ..model import Artifact, ArtifactRef, normalise_metadata
+from ..model import Artifact, ArtifactRef
 from ..repository import VersionRecord
-from .history import names_in
-from .saving import ScopedHistory
-from .scoped import ScopedNamespace
+from .named_reading import names_in
+from .named_writing import ScopedHistory
+from .namespace import checked
+from .scoped import Content, ScopedNamespace
 from .store import Scope, namespace_of
 
 LONGEST_NAME = 1024
@@ -58,10 +59,10 @@ class NamedArtifacts:
         The other arguments are those of `put`. Equal versions of a name are stored once. Raises
         `UnsupportedError` if the backend cannot create an object only where there is none.
         """
-        history, media_type = self._history(name), media.of(data, media_type)
-        normalised = normalise_metadata(metadata)
-        with streams.measured(streams.as_payload(data, media_type)) as payload:
-            return history.save(partial(self._namespace.share, payload, media_type, normalised))
+        history = self._history(name)
+        data, media_type, metadata = checked(data, media_type, metadata)
+        with streams.measured(data) as payload:
+            return history.save(partial(Content.of, payload, media_type, metadata))
 
     def load(self, name: str, version: int | None = None) -> Artifact:
         """That version, or else the latest, verified. Raises `ArtifactNotFoundError`."""

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from .. import ids, media, streams
-from ..concurrency import ProcessLocal
+from .. import ids, media
+from ..content import streams
 from ..errors import ArtifactNotFoundError, IntegrityError
 from ..model import Artifact, ArtifactRef, ArtifactStat, normalise_metadata
 from ..repository import DELETE_BATCH, ListedArtifact, Repository
+from ..runtime.concurrency import ProcessLocal
 from .cache import ScopeCache
 
 T = TypeVar("T")
 R = TypeVar("R")
-Payload = bytes | streams.Stream
 Fetched = bytes | str | ArtifactNotFoundError | IntegrityError
 """A verified payload, perhaps already decoded if it is plain text; or why there is none."""
 
@@ -66,20 +66,16 @@ class Namespace:
             )
         return {k: n for k, n in names.items() if n is not None and n.startswith(prefix)}, lost
 
-    def resolve(self, ref: object) -> tuple[str, str | None]:
-        """The id under which the artifact is stored, and the digest if the ref carries one."""
-        return ids.parse_ref(ref)
+    def read(self, ref: object, action: Callable[[str, str | None], R]) -> R:
+        """Call `action` with the id under which the artifact is stored, and the ref's digest."""
+        return action(*ids.parse_ref(ref))
 
     def put(
         self, data: streams.Data, media_type: str | None, metadata: Mapping[str, Any] | None
     ) -> ArtifactRef:
-        media_type = media.of(data, media_type)
-        normalised = normalise_metadata(metadata)
-        payload = streams.as_payload(data, media_type)
-        if isinstance(payload, bytes):
-            return self._commit(payload, media_type, normalised)
-        with closing(payload):
-            return self._commit(payload, media_type, normalised)
+        payload, media_type, metadata = checked(data, media_type, metadata)
+        with nullcontext() if isinstance(payload, bytes) else closing(payload):
+            return self.repository.commit(ids.new_id(), payload, media_type, metadata).ref
 
     def put_many(self, uploads: Sequence[Upload], tolerant: bool) -> list[ArtifactRef | Exception]:
         """Each one's ref, which may share its metadata with others.
@@ -94,10 +90,10 @@ class Namespace:
         return list(self.repository.workers.map(attempt, uploads))
 
     def get(self, ref: object) -> Artifact:
-        return self.repository.load(*self.resolve(ref), ref)
+        return self.read(ref, partial(self.repository.load, given=ref))
 
     def describe(self, ref: object) -> ArtifactStat:
-        return self.repository.describe(*self.resolve(ref))
+        return self.read(ref, self.repository.describe)
 
     def fetch_many(self, refs: Sequence[ArtifactRef]) -> Generator[Fetched, None, None]:
         """The payloads, in order. An outage raises.
@@ -108,7 +104,7 @@ class Namespace:
         return self.repository.workers.map(fetch, refs)
 
     def delete(self, ref: object) -> None:
-        artifact_id, _ = self.resolve(ref)
+        artifact_id, _ = ids.parse_ref(ref)
         if not ids.GENERATED.fullmatch(artifact_id):
             # "photos" is a valid id, but photos/data is ours only if a sidecar says so.
             try:
@@ -136,12 +132,17 @@ class Namespace:
         self.cache.get().release()
         self.repository.close()
 
-    def _commit(self, payload: Payload, media_type: str, metadata: dict[str, Any]) -> ArtifactRef:
-        return self.repository.commit(ids.new_id(), payload, media_type, metadata).ref
-
     def _fetch(self, ref: ArtifactRef) -> bytes:
-        self.resolve(ref)
+        ids.parse_ref(ref)
         return self.repository.fetch(ref) if ids.can_verify(ref) else self.get(ref).data
+
+
+def checked(
+    data: streams.Data, media_type: str | None, metadata: Mapping[str, Any] | None
+) -> tuple[bytes | streams.Stream, str, dict[str, Any]]:
+    """The arguments of a put, as they will be stored."""
+    media_type, metadata = media.of(data, media_type), normalise_metadata(metadata)
+    return streams.as_payload(data, media_type), media_type, metadata
 
 
 def catching(call: Callable[[T], R], kinds: Iterable[type[Exception]]) -> Callable[[T], R | Any]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..backend import open_backend
+from ..driver.backend import open_backend
+from ..driver.url import StoreURL
 from ..errors import ConfigurationError
-from ..url import StoreURL
 from .store import Store
 
 URL_VARIABLE = "ARTIFACT_STASH_URL"
@@ -24,8 +24,8 @@ def open_store(url: object = None, **options: object) -> Store:
         url = os.environ.get(URL_VARIABLE, DEFAULT_ROOT)
         if not url.strip():
             raise ConfigurationError(f"{URL_VARIABLE} is set but empty. Give a URL, or unset it.")
-    backend, compression = open_backend(StoreURL(url, **options))
-    return Store(backend, compression=compression)
+    backend, own_options = open_backend(StoreURL(url, **options))
+    return Store(backend, **own_options)
 
 
 class InMemoryArtifactStore(Store):
@@ -43,9 +43,8 @@ class FileArtifactStore(Store):
     def __init__(self, root: str | os.PathLike[str] = DEFAULT_ROOT) -> None:
         from ..backends.file import FileBackend
 
-        backend = FileBackend(StoreURL(Path(root)).path)
-        super().__init__(backend)
-        self._root = backend.root
+        super().__init__(folder := FileBackend(StoreURL(Path(root)).path))
+        self._root = folder.root
 
     @property
     def root(self) -> Path:

@@ -4,26 +4,49 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from .. import ids, media, streams
-from ..concurrency import ProcessLocal
+from .. import ids, media
+from ..content import streams
+from ..driver.source import MIB
 from ..errors import AccessDeniedError, ArtifactNotFoundError, ArtifactStoreError, IntegrityError
 from ..model import Artifact, ArtifactRef, ArtifactStat
-from ..source import MIB
+from ..runtime.concurrency import ProcessLocal
 from .cache import LARGEST_PAYLOAD, CachedPayload
-from .index import ScopeIndex
-from .namespace import Fetched, Namespace, Payload, Upload
+from .index import Claim, ScopeIndex
+from .namespace import Fetched, Namespace, Upload, catching, checked
 
-_SMALL = 64 * 1024  # hashing this twice costs less than handing it to a thread
+R = TypeVar("R")
 _log = logging.getLogger("artifact_stash")
 
 
 class OutsideScopeError(ArtifactNotFoundError):
     """The id is another scope's."""
+
+
+class Content(NamedTuple):
+    """What a scope is asked to hold. The metadata has the digest, and `key` is the content key."""
+
+    read: Callable[[], bytes | streams.Stream]
+    size: int
+    media_type: str
+    metadata: dict[str, Any]
+    key: str
+    is_cached: bool = True
+    created_at: str | None = None
+
+    @classmethod
+    def of(
+        cls, payload: streams.Measured, media_type: str, given: dict[str, Any], generation: str = ""
+    ) -> Content:
+        """That of a named version is shared only within its `generation`."""
+        metadata = {**given, "sha256": payload.digest}
+        key = ids.content_key_for(media_type, metadata, generation)
+        return cls(payload.read, payload.size, media_type, metadata, key, not generation)
 
 
 class ScopedNamespace(Namespace):
@@ -55,53 +78,57 @@ class ScopedNamespace(Namespace):
         except Exception as error:
             _log.warning("Cannot record that the scope %r is in use: %s", self.name, error)
 
-    def resolve(self, ref: object) -> tuple[str, str | None]:
+    def read(self, ref: object, action: Callable[[str, str | None], R]) -> R:
         artifact_id, digest = ids.parse_ref(ref)
-        stored = self._stored_as(artifact_id, self.copies_of([artifact_id]))
-        if isinstance(stored, Exception):
-            raise stored
-        return stored, digest
-
-    def put_many(self, uploads: Sequence[Upload], tolerant: bool) -> list[ArtifactRef | Exception]:
+        copies = self.copies_of([artifact_id])
+        if artifact_id not in copies and self._is_foreign(artifact_id):
+            raise self._outside(artifact_id)
+        if (stored := copies.get(artifact_id, artifact_id)) is None:
+            raise ArtifactNotFoundError(f"The fork {self.name!r} has no copy of {artifact_id}.")
         try:
-            known = self._find_stored(uploads)
+            return action(stored, digest)
+        except ArtifactNotFoundError:
+            if copy := self._forked_back(stored):
+                return action(copy, digest)
+            raise
+
+    def put(
+        self, data: streams.Data, media_type: str | None, metadata: Mapping[str, Any] | None
+    ) -> ArtifactRef:
+        payload, media_type, metadata = checked(data, media_type, metadata)
+        with streams.measured(payload) as measured:
+            return self.share([Content.of(measured, media_type, metadata)])[0]
+
+    def put_many(self, uploads: Sequence[Upload], tolerant: bool) -> list[Any]:
+        try:
+            return self.share([*map(self._content_of, uploads)], [Exception] if tolerant else [])
         except ArtifactStoreError as error:
             if not tolerant:
                 raise
             return [error] * len(uploads)
-        new = [upload for upload, ref in zip(uploads, known, strict=True) if ref is None]
-        stored = iter(super().put_many(new, tolerant))
-        return [ref or next(stored) for ref in known]
 
     def get(self, ref: object) -> Artifact:
-        artifact_id, digest = self.resolve(ref)
-        (cached,) = self._find_cached([artifact_id])
-        if cached and cached.stat and digest in (None, cached.digest):
-            stat = _unshared(cached.stat)
-            return Artifact(ref=stat.ref, data=cached.data, created_at=stat.created_at)
-        with self.noting_damage(artifact_id):
-            artifact = self.repository.load(artifact_id, digest, ref)
-        stat = ArtifactStat(ref=artifact.ref, created_at=artifact.created_at)
-        self._keep(artifact.ref, artifact.data, stat)
-        return artifact
+        def load(artifact_id: str, digest: str | None) -> Artifact:
+            (cached,) = self._find_cached([artifact_id])
+            if cached and cached.stat and digest in (None, cached.digest):
+                stat = _unshared(cached.stat)
+                return Artifact(ref=stat.ref, data=cached.data, created_at=stat.created_at)
+            with self.noting_damage(artifact_id):
+                artifact = self.repository.load(artifact_id, digest, ref)
+            stat = ArtifactStat(ref=artifact.ref, created_at=artifact.created_at)
+            self._keep(artifact.ref, artifact.data, stat)
+            return artifact
+
+        return self.read(ref, load)
 
     def fetch_many(self, refs: Sequence[ArtifactRef]) -> Generator[Fetched, None, None]:
         given = [ref.artifact_id for ref in refs]
-        values: list[Fetched | None] = []
-        absent: list[ArtifactRef] = []
         cached = self._find_cached(given)
         copies = self.copies_of([i for i, found in zip(given, cached, strict=True) if not found])
         if copies:
             cached = self._find_cached([copies.get(i) or i for i in given])
-        for ref, found in zip(refs, cached, strict=True):
-            value: Fetched | None = found.value_for(ref) if found else None
-            if value is None:
-                stored = self._stored_as(ref.artifact_id, copies)
-                if isinstance(stored, str):
-                    absent.append(replace(ref, artifact_id=stored))
-                else:
-                    value = stored
-            values.append(value)
+        values = [c.value_for(ref) if c else None for ref, c in zip(refs, cached, strict=True)]
+        absent = [ref for ref, value in zip(refs, values, strict=True) if value is None]
         with closing(super().fetch_many(absent)) as fetched:
             for value in values:
                 yield next(fetched) if value is None else value
@@ -111,50 +138,49 @@ class ScopedNamespace(Namespace):
         copies = self.copies_of([artifact_id])
         if self._owns(artifact_id) or copies.get(artifact_id):
             own = copies.get(artifact_id) or artifact_id
-            self.delete_many({own: self.repository.find(own)})
+            if not (listed := self.repository.find(own)) and (copy := self._forked_back(own)):
+                own, listed = copy, self.repository.find(copy)
+            self.delete_many({own: listed})
         elif not copies and self.repository.exists(artifact_id):
             raise self._outside(artifact_id)
 
     def share(
-        self,
-        payload: streams.Measured,
-        media_type: str,
-        metadata: dict[str, Any],
-        generation: str = "",
-    ) -> ArtifactRef:
-        """The ref of an equal artifact of that `generation`, which is stored if there is none."""
-        size, digest = payload.size, payload.digest
-        metadata["sha256"] = digest
-        content_key = ids.content_key_for(media_type, metadata, generation)
-        with self.index.writer_lock(content_key):
-            (artifact_id,) = self.index.reusable([(content_key, size)])
-            if artifact_id:
-                return self.repository.make_ref(artifact_id, media_type, size, metadata)
-            artifact_id, data = ids.new_scoped_id(self.scope_key, content_key), payload.read()
-            stat = self.repository.commit(artifact_id, data, media_type, metadata, digest)
-            self.index.add(artifact_id, size)
-        if isinstance(data, bytes) and not generation:
-            self._keep(stat.ref, data, stat)
-        return stat.ref
+        self, contents: Sequence[Content], tolerated: Sequence[type[Exception]] = ()
+    ) -> list[ArtifactRef]:
+        """The ref of an equal artifact for each, which is stored if there is none.
+
+        An error of a `tolerated` kind takes the place of its ref.
+        """
+
+        def ref_for(content: Content, artifact_id: str) -> ArtifactRef:
+            return self.repository.make_ref(
+                artifact_id, content.media_type, content.size, content.metadata
+            )
+
+        def store(new: tuple[Content, Claim]) -> ArtifactRef:
+            content, claim = new
+            with claim.lock:
+                claim.artifact_id = claim.artifact_id or self._commit(content)
+            return ref_for(content, claim.artifact_id)
+
+        claims = self.index.claim([(c.key, c.size) for c in contents]) if contents else []
+        pairs = [*zip(contents, claims, strict=True)]
+        new = [(content, claim) for content, claim in pairs if isinstance(claim, Claim)]
+        stored = iter([*self.repository.workers.map(catching(store, tolerated), new)])
+        return [ref_for(c, found) if isinstance(found, str) else next(stored) for c, found in pairs]
 
     def adopt(self, artifact_id: str) -> str:
         """Copy another scope's artifact here, unless its content is here. Returns the id here."""
-        original, content_key = (
-            self.repository.describe(artifact_id),
-            ids.content_key_of(artifact_id),
-        )
-        ref = original.ref
-        (own,) = self.index.reusable([(content_key, ref.size_bytes)])
-        if own is None:
-            payload = streams.Stream(self.repository.stream(ref), ref.size_bytes)
-            self.repository.commit(
-                own := ids.new_scoped_id(self.scope_key, content_key),
-                b"".join(payload) if ref.size_bytes <= MIB else payload,
-                ref.media_type,
-                ref.metadata,
-                created_at=original.created_at,
-            )
-        return own
+        original = self.repository.describe(artifact_id)
+        ref, size = original.ref, original.ref.size_bytes
+
+        def read() -> bytes | streams.Stream:
+            payload = streams.Stream(self.repository.stream(ref), size)
+            return b"".join(payload) if size <= MIB else payload
+
+        content = Content(read, size, ref.media_type, ref.metadata, ids.content_key_of(artifact_id))
+        content = content._replace(is_cached=False, created_at=original.created_at)
+        return self.share([content])[0].artifact_id
 
     def close(self) -> None:
         """Does nothing: the connections belong to the store."""
@@ -165,30 +191,46 @@ class ScopedNamespace(Namespace):
     def _is_foreign(self, artifact_id: str) -> bool:
         return ids.scope_key_of(artifact_id) not in (None, self.scope_key)
 
-    def _stored_as(
-        self, artifact_id: str, copies: dict[str, str | None]
-    ) -> str | ArtifactNotFoundError:
-        if artifact_id in copies:
-            return copies[artifact_id] or ArtifactNotFoundError(
-                f"The fork {self.name!r} has no copy of {artifact_id}."
-            )
-        return self._outside(artifact_id) if self._is_foreign(artifact_id) else artifact_id
+    def _forked_back(self, absent_id: str) -> str | None:
+        """A scope that was cleared, and then forked from its own fork, is its own ancestor."""
+        with suppress(AccessDeniedError):  # a reader may lack the right to list
+            if self._owns(absent_id) and self.scope_key in self.repository.catalog.ancestors(
+                self.scope_key
+            ):
+                return self.index.copies_of([absent_id]).get(absent_id)
+        return None
 
     def _outside(self, artifact_id: str) -> OutsideScopeError:
         return OutsideScopeError(f"Artifact {artifact_id} is not in the scope {self.name!r}.")
 
-    def _commit(self, payload: Payload, media_type: str, metadata: dict[str, Any]) -> ArtifactRef:
-        with streams.measured(payload) as measured:
-            return self.share(measured, media_type, metadata)
+    def _content_of(self, upload: Upload) -> Content:
+        """Each turn offers its whole history again, and the cache knows most of its digests."""
+        value, media_type, metadata = upload
+        read = partial(streams.as_payload, value, media_type)
+        is_as_cached = isinstance(value, bytes) or media_type == media.TEXT
+        if not (found := self.cache.get().with_value(value) if is_as_cached else None):
+            data = value if isinstance(value, bytes) else media.encode(value, media_type)
+            found = CachedPayload(value, len(data), hashlib.sha256(data).hexdigest(), None)
+        return Content(read, found.size, media_type, *found.describe_put(media_type, metadata))
+
+    def _commit(self, content: Content) -> str:
+        artifact_id, data = ids.new_scoped_id(self.scope_key, content.key), content.read()
+        described = (content.media_type, content.metadata, content.metadata["sha256"])
+        stat = self.repository.commit(artifact_id, data, *described, content.created_at)
+        self.index.add(artifact_id, content.size)
+        if isinstance(data, bytes) and content.is_cached:
+            self._keep(stat.ref, data, stat)
+        return artifact_id
 
     def _fetch(self, ref: ArtifactRef) -> bytes:
-        artifact_id, _ = self.resolve(ref)
-        if not ids.can_verify(ref):
-            return self.get(ref).data
-        with self.noting_damage(artifact_id):
-            data = self.repository.fetch(ref)
-        self._keep(ref, data, None)
-        return data
+        def fetch(artifact_id: str, digest: str | None) -> bytes:
+            own = replace(ref, artifact_id=artifact_id)
+            with self.noting_damage(artifact_id):
+                data = self.repository.fetch(own)
+            self._keep(own, data, None)
+            return data
+
+        return self.read(ref, fetch) if ids.can_verify(ref) else self.get(ref).data
 
     @contextmanager
     def noting_damage(self, artifact_id: str) -> Iterator[None]:
@@ -207,24 +249,6 @@ class ScopedNamespace(Namespace):
                 return [c if c and c.size == n else None for c, n in zip(found, sizes, strict=True)]
         return [None] * len(found)
 
-    def _find_stored(self, uploads: Sequence[Upload]) -> list[ArtifactRef | None]:
-        """The ref that a put would return, in one pass, for each that is in memory or small."""
-        cache, known = self.cache.get(), {}
-        for number, (value, media_type, metadata) in enumerate(uploads):
-            if isinstance(value, str) and media_type != media.TEXT:
-                continue
-            found = cache.with_value(value) or (_measure(value) if len(value) <= _SMALL else None)
-            if found:
-                known[number] = (found.size, *found.describe_put(media_type, metadata))
-        refs: list[ArtifactRef | None] = [None] * len(uploads)
-        if known:
-            reusable = self.index.reusable([(key, size) for size, _, key in known.values()])
-            for (number, (size, stored, _)), found_id in zip(known.items(), reusable, strict=True):
-                if found_id:
-                    media_type = uploads[number].media_type
-                    refs[number] = self.repository.make_ref(found_id, media_type, size, stored)
-        return refs
-
     def _keep(self, ref: ArtifactRef, data: bytes, stat: ArtifactStat | None) -> None:
         value: bytes | str = data
         if self._owns(ref.artifact_id) and len(data) <= LARGEST_PAYLOAD:
@@ -234,11 +258,6 @@ class ScopedNamespace(Namespace):
             digest = ids.digest_in(ref.metadata) or hashlib.sha256(data).hexdigest()
             cached = CachedPayload(value, len(data), digest, stat and _unshared(stat))
             self.cache.get().keep(ref.artifact_id, cached)
-
-
-def _measure(value: str | bytes) -> CachedPayload:
-    data = value if isinstance(value, bytes) else media.encode(value, media.TEXT)
-    return CachedPayload(value, len(data), hashlib.sha256(data).hexdigest(), None)
 
 
 def _unshared(stat: ArtifactStat) -> ArtifactStat:

@@ -6,14 +6,15 @@ import io
 import operator
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
-from .. import streams
-from ..backend import Backend
+from ..content import streams
+from ..driver import options
+from ..driver.backend import Backend
 from ..errors import UnsupportedError
 from ..model import Artifact, ArtifactEntry, ArtifactRef, ArtifactStat
 from ..repository import Repository
-from ..url import compresses
 from .namespace import Namespace
 from .scoped import ScopedNamespace
 
@@ -33,7 +34,7 @@ class Store:
         if not isinstance(backend, Backend):
             raise TypeError("Store takes a Backend. To open a URL or a folder, use open_store.")
         self._backend, self._compression = backend, compression
-        self._namespace = Namespace(Repository(backend, compresses(compression)))
+        self._namespace = Namespace(Repository(backend, options.compression(compression) == "zstd"))
 
     def put(
         self,
@@ -87,7 +88,9 @@ class Store:
         seconds = expires_in.total_seconds() if isinstance(expires_in, timedelta) else expires_in
         if not 1 <= seconds <= _LONGEST_SIGNATURE.total_seconds():
             raise ValueError("A signed URL lasts from one second to seven days.")
-        return self._namespace.repository.sign(*self._namespace.resolve(ref), int(seconds))
+        return self._namespace.read(
+            ref, partial(self._namespace.repository.sign, seconds=int(seconds))
+        )
 
     def scope(self, name: str) -> Scope:
         """The store for one conversation or run, in which equal values are stored once. No I/O."""

@@ -18,10 +18,10 @@ from typing import Any
 
 import pytest
 
-from ..backend import Backend, ObjectInfo, pages
+from ..driver.backend import Backend, ObjectInfo, pages
+from ..driver.source import MIB, Source
 from ..errors import BackendError, ConfigurationError, ObjectNotFoundError, UnsupportedError
 from ..media import BINARY
-from ..source import MIB, Source
 from .limits import Call, in_threads, time_limit
 
 _HUGE = 128 * MIB

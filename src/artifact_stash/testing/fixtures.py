@@ -18,10 +18,10 @@ from typing import Any
 
 import pytest
 
-from ..backend import open_backend, walk
+from ..driver.backend import open_backend, walk
+from ..driver.url import StoreURL
 from ..store.opening import open_store
 from ..store.store import Store
-from ..url import StoreURL
 from .emulators import EmulatorMissingError, emulate
 
 _Start = Callable[[str], tuple[str, Mapping[str, str | None]]]

@@ -16,9 +16,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .. import ids, media
+from ..driver.source import MIB
 from ..errors import ArtifactNotFoundError, ArtifactStoreError
 from ..model import ArtifactStat
-from ..source import MIB
 from ..store.store import Store, namespace_of
 from . import download, listing
 from .access import Authorize, Guard, local_only

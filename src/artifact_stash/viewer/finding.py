@@ -14,7 +14,7 @@ from .. import ids
 from ..maintenance.selection import Selection
 from ..maintenance.usage import measure_selection
 from ..model import ArtifactEntry, ArtifactStat
-from ..store.history import History, latest_versions
+from ..store.named_reading import History, latest_versions
 from ..store.store import Store, namespace_of
 from . import kinds, listing
 from .replies import json_reply

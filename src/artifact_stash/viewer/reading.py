@@ -14,10 +14,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import ids, media
-from ..agents.reader import Reader
+from ..agents.tool_replies import Reader
+from ..driver.source import MIB
 from ..errors import ArtifactStoreError
 from ..model import ArtifactRef, ArtifactStat
-from ..source import MIB
 from ..store.store import Store, namespace_of
 from . import download, kinds
 from .replies import INERT, json_reply

@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ... import ids
-from ...deadline import Deadline
 from ...errors import ArtifactStoreError
+from ...runtime.deadline import Deadline
 from ..toolkit import ArtifactToolkit
 from . import messages
 from .messages import Message, params_of
@@ -72,7 +72,7 @@ class Relay:
             self._to_client(line)
             if self._next_use.passed():  # even a short result keeps the scope alive
                 self._next_use = Deadline(600)
-                self._results.submit(self._toolkit.shorten, "")
+                self._results.submit(self._toolkit.keep_alive)
 
     def finish_calls(self) -> None:
         self._calls.shutdown()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ...source import MIB
+from ...driver.source import MIB
 from . import formats
 from .search import joined, search
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from ...scanning import ID, START, IdCollector
-from ...source import MIB
+from ...content.scanning import ID, START, IdCollector
+from ...driver.source import MIB
 
 Decode = Callable[[bytes], bytes]
 

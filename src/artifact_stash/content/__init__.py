@@ -1,0 +1,1 @@
+"""A payload as it passes: chunked, hashed, verified and searched for ids."""

@@ -1,0 +1,1 @@
+"""What `artifact_stash.integrations` offers to every integration, ours and anyone else's."""

@@ -1,0 +1,50 @@
+"""The toolkit for each call of an agent that serves many conversations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..agents.tool_signatures import Reply, three_tools
+from ..agents.toolkit import ArtifactToolkit, check_options
+from ..store.store import Scope, Store
+from .conversations import Conversations
+
+
+class Toolkits:
+    """`source` is a whole store or `Conversations`, in which each conversation has a scope. It may
+    also be one scope, or a function from a call's context to a scope.
+
+    `signatures` has the three tools, for their names, arguments and descriptions alone.
+    """
+
+    def __init__(
+        self,
+        source: Store | Conversations | Callable[[Any], Scope],
+        *,
+        prefix: str = "",
+        max_chars: int = 8000,
+    ) -> None:
+        check_options(max_chars)
+        self._source = (
+            source
+            if isinstance(source, Scope) or callable(source)
+            else Conversations(source, prefix)
+        )
+        self._options: dict[str, Any] = {"max_chars": max_chars}
+        self.signatures: list[Callable[..., Reply]] = three_tools(_unbound)
+
+    def get(self, context: Any, conversation_id: object = None) -> ArtifactToolkit:
+        """It is cheap, since what a toolkit remembers is kept with its store and scope."""
+        source, whole = self._source, None
+        if isinstance(source, Conversations):
+            scope = source.scope(conversation_id)
+            if conversation_id is None:  # its scope changes each hour, and ids must outlast that
+                whole = source.store(None)
+        else:
+            scope = source(context) if callable(source) else source
+        return ArtifactToolkit(scope, read_from=whole, **self._options)
+
+
+def _unbound(*arguments: Any) -> Reply:
+    raise TypeError("This is only a tool's signature. Call the one in get(...).tools.")

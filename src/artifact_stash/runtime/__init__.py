@@ -1,0 +1,1 @@
+"""Threads, deadlines and progress. Nothing here knows of artifacts."""

@@ -1,0 +1,141 @@
+"""Threads and per-process state that survive a fork."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sized
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REMOTE_REQUESTS = 32
+
+
+class ProcessLocal(Generic[T]):
+    """A value that is built on first use, once in each process.
+
+    A client inherited through `fork` shares its sockets with the parent, and can be handed the
+    parent's replies. Keep clients, connections and locks in one of these.
+    """
+
+    def __init__(self, build: Callable[[], T]) -> None:
+        self._build = build
+        # A parent's value stays referenced: its finalizer could disturb what the parent uses.
+        self._values: dict[int, T] = {}
+        self._locks: dict[int, threading.Lock] = {}
+
+    def get(self) -> T:
+        pid = os.getpid()
+        value = self._values.get(pid)
+        if value is None:
+            with self._locks.setdefault(pid, threading.Lock()):
+                value = self._values.get(pid)
+                if value is None:
+                    value = self._values[pid] = self._build()
+        return value
+
+    def pop(self) -> T | None:
+        """Forget this process's value, and return it, if there is one, to be closed."""
+        return self._values.pop(os.getpid(), None)
+
+
+class Task(Generic[R]):
+    """A call that was offered to a pool.
+
+    Whoever asks for the result of a call that has not begun makes the call itself. So tasks may
+    wait for tasks without deadlock, and all still works when no thread can be had.
+    """
+
+    def __init__(self, call: Callable[[], R], future: Future[R] | None) -> None:
+        self._call = call
+        self._future = future
+
+    def result(self) -> R:
+        if self._future is None or self._future.cancel():
+            return self._call()
+        return self._future.result()
+
+    def cancel(self) -> bool:
+        """Withdraw the call, and say whether that was in time."""
+        return self._future is None or self._future.cancel()
+
+    def settle(self) -> None:
+        """Withdraw the call, or wait for its end."""
+        if self._future is not None and not self._future.cancel():
+            self._future.exception()
+
+
+class Workers:
+    """A thread pool. With one worker, every call is made in the caller's thread."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._pool = ProcessLocal(partial(_new_pool, count))
+
+    def start(self, call: Callable[[], R]) -> Task[R]:
+        if self._count > 1:
+            # Pools refuse work once the main thread has ended, as in an atexit handler.
+            with suppress(RuntimeError):
+                return Task(call, self._pool.get().submit(call))
+        return Task(call, None)
+
+    def map(
+        self, function: Callable[[T], R], items: Iterable[T], ahead: int | None = None
+    ) -> Generator[R, None, None]:
+        """Results in order, taking items lazily. No call is still running when this ends."""
+        if self._count == 1 or (isinstance(items, Sized) and len(items) == 1):
+            yield from map(function, items)
+            return
+        tasks: deque[Task[R]] = deque()
+        failures: list[Exception] = []
+
+        def call(item: T) -> R:
+            if failures:  # or the next calls would each wait out the same outage
+                raise failures[0]
+            try:
+                return function(item)
+            except Exception as error:
+                failures.append(error)
+                raise
+
+        try:
+            for item in items:
+                tasks.append(self.start(partial(call, item)))
+                if len(tasks) > (ahead or 4 * self._count):
+                    yield tasks[0].result()
+                    tasks.popleft()
+            while tasks:
+                yield tasks[0].result()
+                tasks.popleft()
+        finally:
+            for task in [task for task in tasks if not task.cancel()]:
+                task.settle()
+
+    def both(self, first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+        """The two results. Neither call is still running when this ends."""
+        task = self.start(second)
+        try:
+            return first(), task.result()
+        finally:
+            task.settle()
+
+    def each(self, function: Callable[[T], object], items: Iterable[T]) -> None:
+        deque(self.map(function, items), maxlen=0)
+
+    def close(self) -> None:
+        if pool := self._pool.pop():
+            pool.shutdown()
+
+
+def _new_pool(count: int) -> ThreadPoolExecutor:
+    from concurrent.futures import ThreadPoolExecutor  # a local store never needs it
+
+    return ThreadPoolExecutor(count, "artifact-stash")

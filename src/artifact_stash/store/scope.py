@@ -1,5 +1,0 @@
-"""Scopes that the first release pickled name this module."""
-
-from .store import Scope
-
-__all__ = ["Scope"]

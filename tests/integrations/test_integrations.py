@@ -1,0 +1,47 @@
+"""What holds for the integrations without their frameworks. tests/frameworks has the rest."""
+
+import ast
+import importlib
+import sys
+from pathlib import Path
+
+import pytest
+
+from artifact_stash import integrations
+
+FOLDER = Path(integrations.__file__).parent
+MODULES = sorted({*FOLDER.glob("*.py")} - {FOLDER / "__init__.py"})
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: path.name)
+def test_it_uses_only_public_names(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            assert not any(alias.name.startswith("artifact_stash") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level < 2
+            if node.level == 0 and node.module.startswith("artifact_stash"):
+                assert node.module in (
+                    "artifact_stash",
+                    "artifact_stash.agents",
+                    "artifact_stash.aio",
+                    "artifact_stash.integrations",
+                )
+                assert {a.name for a in node.names} <= {
+                    *importlib.import_module(node.module).__all__
+                }
+
+
+@pytest.mark.parametrize("name", [path.stem for path in MODULES if path.stem[0] != "_"])
+def test_a_missing_framework_names_its_extra(name, monkeypatch):
+    for package in (
+        "langchain",
+        "langchain_core",
+        "agents",
+        "pydantic_ai",
+        "opentelemetry.sdk",
+        "google.adk",
+    ):
+        monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ModuleNotFoundError, match=rf"artifact-stash\[{name.replace('_', '-')}\]"):
+        importlib.import_module(f"artifact_stash.integrations.{name}")

@@ -24,9 +24,10 @@ GROUPS = {
 WITH_A_FRAMEWORK = {
     "mcp": "models.mcp_call",
     "langgraph": "checkpoints.compare",
+    "workers": "workers.compare",
     "adk": "named.beside_adk",
 }
-"""Each runs in the tox environment of its name."""
+"""Each runs in its framework's tox environment."""
 
 known = {**GROUPS, **WITH_A_FRAMEWORK}
 if unknown := set(sys.argv[1:]) - known.keys():

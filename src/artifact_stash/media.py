@@ -86,3 +86,6 @@ def raster_type(data: bytes) -> str | None:
     """The media type of a picture that a browser can show and cannot run, from its first bytes."""
     found = _RASTER.match(data)
     return f"image/{found.lastgroup}" if found else None
+
+
+BLOCK_METADATA = {"kind": "block"}

@@ -25,6 +25,7 @@ from artifact_stash import (
     hydrate_value,
     open_store,
 )
+from artifact_stash.integrations import load_state, save_state
 from artifact_stash.maintenance import collect_garbage, copy_artifacts, verify_artifacts
 from tests.support.backends import Spy, folder_of, ids, objects, read, write
 from tests.support.histories import history, source, turn
@@ -116,10 +117,38 @@ def test_another_process_writes_only_what_is_new(spy):
 
 def test_an_edit_in_the_middle_changes_only_a_few_blocks(spy):
     scope = spy.store().scope("a")
-    compact(HISTORY, scope)
+    for count in range(2, len(HISTORY) + 1, 2):
+        compact(HISTORY[:count], scope)
     before = ids(scope)
     compact([*HISTORY[:100], {"content": "new"}, *HISTORY[101:]], scope)
     assert 1 <= len(ids(scope) - before) <= 6
+
+
+def rows(count, seed=0):
+    return [{"id": n, "seed": seed, "text": source(n, 90)} for n in range(count)]
+
+
+def vectors(count):
+    vector = [random.Random(n).random() for n in range(1536)]
+    return [[float(n), *vector[1:]] for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("make", "most"),
+    [
+        (lambda: json.dumps(rows(38_000)), 30),
+        (lambda: [json.dumps(rows(7600, seed)) for seed in range(30)], 200),
+        (lambda: vectors(1000), 200),
+    ],
+    ids=["5 MB of JSON", "30 results of 1 MB", "1000 vectors"],
+)
+@pytest.mark.parametrize("save", [compact, save_state])
+@pytest.mark.long
+def test_a_value_that_arrives_large_takes_few_artifacts(spy, make, most, save):
+    small = save(value := make(), scope := spy.store().scope("a"))
+    assert len(before := ids(scope)) <= most
+    assert save(value, scope) == small and ids(scope) == before
+    assert (load_state if save is save_state else hydrate_value)(small, spy.store()) == value
 
 
 def test_a_cold_hydration_reads_each_artifact_once_and_level_by_level(monkeypatch):
@@ -132,8 +161,8 @@ def test_a_cold_hydration_reads_each_artifact_once_and_level_by_level(monkeypatc
     )
     spy.calls.clear()
     assert hydrate_value(small, spy.store().scope("a")) == messages
-    assert len(spy.calls) == len(set(spy.payload_reads())) == len(ids(spy.store())) > 500
-    assert len(rounds) <= 6
+    assert len(spy.calls) == len(set(spy.payload_reads())) == len(ids(spy.store())) <= 30
+    assert len(rounds) <= 3
 
 
 @pytest.mark.parametrize("options", [{}, {"max_bytes": 3000}])
@@ -296,7 +325,7 @@ def test_it_is_awaitable_and_hydrate_messages_restores_it(spy):
     assert hydrate_messages(small, scope.store) == HISTORY
 
 
-@pytest.mark.parametrize("fails_from", [1, 30, 150, 330])
+@pytest.mark.parametrize("fails_from", [1, 4, 9, 16])
 def test_what_cannot_be_stored_stays_inline(spy, fails_from):
     def before(operation, key):
         if operation == "write" and spy.count("write") >= fails_from:

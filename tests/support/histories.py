@@ -1,5 +1,6 @@
 """Conversations whose tool output is real source text: Python's own library."""
 
+import base64
 import functools
 import json
 import random
@@ -41,3 +42,29 @@ def turn(number, size=3000):
 
 def history(turns, size=3000):
     return [message for number in range(turns) for message in turn(number, size)]
+
+
+def text(turn, role):
+    """A message takes 0.3 to 5 KB, but every fifth tool result takes 20 to 100 KB."""
+    sizes = random.Random(f"{turn} {role}")
+    low, high = {"question": (300, 900), "call": (300, 700), "answer": (300, 2500)}.get(
+        role, (20_000, 100_000) if turn % 5 == 4 else (1000, 5000)
+    )
+    start = turn // 5 * 125_000 + turn % 5 * 5000 if role == "result" else sizes.randrange(10**9)
+    start %= len(source_text()) - high
+    return f"{turn}: {source_text()[start : start + sizes.randint(low, high)]}"
+
+
+def question(turn):
+    """Two turns bring a picture of 400 KB."""
+    if turn not in (20, 60):
+        return text(turn, "question")
+    picture = base64.b64encode(random.Random(turn).randbytes(300_000)).decode()
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{picture}"}}
+    return [{"type": "text", "text": text(turn, "question")}, image]
+
+
+def long_turn(turn):
+    """One of a coding agent's thread, as plain messages."""
+    replies = [{"role": role, "content": text(turn, role)} for role in ("call", "result", "answer")]
+    return [{"role": "user", "content": question(turn)}, *replies]

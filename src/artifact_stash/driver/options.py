@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,5 +15,16 @@ def compression(value: object) -> str:
     return name
 
 
-STORE_OPTIONS: dict[str, Callable[[Any], Any]] = {"compression": compression}
+def cache_bytes(value: object) -> int:
+    if not re.fullmatch("[0-9]{1,15}", digits := str(value).strip().replace("_", "")):
+        raise ConfigurationError(
+            f'The option "cache_bytes" is a whole number, such as 256000000, not "{value}".'
+        )
+    return int(digits)
+
+
+STORE_OPTIONS: dict[str, Callable[[Any], Any]] = {
+    "compression": compression,
+    "cache_bytes": cache_bytes,
+}
 """Each one's name, and the function that checks and reads its value."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,9 +12,10 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef, _Tr
 
 from artifact_stash.integrations import Codec
 
-_DEEPEST = 4
+_DEEPEST = 6
 _USUAL = "msgpack"
-_LONGEST_TEXT = 2000
+_LONGEST_TEXT = 250_000
+_LONG_LIST = 5
 
 
 class ChannelCodec(Codec):
@@ -23,21 +25,21 @@ class ChannelCodec(Codec):
         self._serde = serde
 
     def dump(self, item: Any) -> Any:
-        kind, data = self._serde.dumps_typed(item)
-        if len(data) > _LONGEST_TEXT:
-            return data if kind == _USUAL else {"bytes": {kind: data}}
-        return f"{kind}\n{data.decode('latin-1')}"  # bytes would each be an artifact
+        return _spelled(*self._serde.dumps_typed(item))
 
     def load(self, data: Any) -> Any:
         if isinstance(data, str):
             kind, _, text = data.partition("\n")
             return self._serde.loads_typed((kind, text.encode("latin-1")))
-        typed = {_USUAL: data} if isinstance(data, bytes) else data["bytes"]
-        return self._serde.loads_typed(*typed.items())
+        return self._serde.loads_typed(_typed(data))
 
     def take_apart(self, value: Any, dump: Callable[[Any], Any], depth: int = 0) -> Any:
         def item(part: Any) -> Any:
-            if not _is_send(part.__class__):
+            kind = part.__class__
+            if kind in (dict, list) and depth < _DEEPEST and part is not value:
+                is_growing = _holds_a_long_list(part, _DEEPEST - depth - 1)
+                return self.take_apart(part, dump, depth + 1) if is_growing else dump(part)
+            if not _is_send(kind):
                 return dump(part)
             shell = copy.copy(part)  # its argument is often the whole state
             shell.arg = None
@@ -56,7 +58,8 @@ class ChannelCodec(Codec):
         if isinstance(data, list):
             return [self.put_together(item, load) for item in data]
         if not isinstance(data, dict) or "bytes" in data:
-            return load(data)
+            # The second release kept long items as bytes, which no block can take in.
+            return load(data if isinstance(data, str) else _spelled(*_typed(data)))
         if "dict" in data:
             return {key[1:]: self.put_together(item, load) for key, item in data["dict"].items()}
         send, argument = self.put_together(data["send"], load)
@@ -86,6 +89,27 @@ def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
     return value if isinstance(value, _TranscriptRef) else change(value)
 
 
+def _spelled(kind: str, data: bytes) -> Any:
+    if len(data) > _LONGEST_TEXT:
+        return data if kind == _USUAL else {"bytes": {kind: data}}
+    return f"{kind}\n{data.decode('latin-1')}"  # bytes would each be an artifact
+
+
+def _typed(data: Any) -> tuple[str, bytes]:
+    return (_USUAL, data) if isinstance(data, bytes) else next(iter(data["bytes"].items()))
+
+
+def _holds_a_long_list(value: Any, depth: int) -> bool:
+    """Such as one agent's history, in a list of agents."""
+    if depth <= 0 or value.__class__ not in (dict, list) or not value:
+        return False
+    if value.__class__ is list and len(value) >= _LONG_LIST:
+        return _are_objects(value)
+    items = value.values() if value.__class__ is dict else value
+    return any(_holds_a_long_list(item, depth - 1) for item in items)
+
+
+@functools.lru_cache(1000)
 def _is_send(kind: Any) -> bool:
     """By name, since a saver can be used without the package that has it."""
     return bool(kind.__name__ == "Send" and kind.__module__ == "langgraph.types")

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import builtins
 import copy
 import functools
 import logging
 from asyncio import to_thread
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, cast
 
 from artifact_stash import Scope, Store
@@ -35,6 +39,7 @@ Writes = Sequence[tuple[str, Any]]
 Histories = Mapping[str, DeltaChannelHistory]
 
 log = logging.getLogger("artifact_stash")
+_MOST_AHEAD = 10
 _OPTIONAL = ("delete_thread", "delete_for_runs", "copy_thread", "prune", "get_transcript")
 
 
@@ -80,6 +85,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
                 "The saver's serializer encrypts, so nothing is offloaded: no bytes could be "
                 "shared, and gc could not see the ids."
             )
+        self._states = self._new_states()
 
     def __getattr__(self, name: str) -> Any:
         """Such as `setup`."""
@@ -98,6 +104,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         clone = copy.copy(self)
         clone.saver = self.saver.with_allowlist(extra_allowlist)
         clone.serde = clone.saver.serde
+        clone._states = clone._new_states()  # noqa: SLF001
         return clone
 
     # Saving
@@ -118,8 +125,8 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        values = dict(_as_they_are_now(checkpoint["channel_values"].items()))
-        small = await to_thread(self._small, config, {**checkpoint, "channel_values": values})
+        values = await self._asmall_writes(config, [*checkpoint["channel_values"].items()])
+        small: Checkpoint = {**checkpoint, "channel_values": dict(values)}
         return await self.saver.aput(config, small, metadata, new_versions)
 
     def put_writes(
@@ -130,7 +137,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        small = await to_thread(self._small_writes, config, _as_they_are_now(writes))
+        small = await self._asmall_writes(config, writes)
         await self.saver.aput_writes(config, small, task_id, task_path)
 
     # Loading
@@ -144,14 +151,31 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         return saved and await to_thread(self._whole, saved)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        for saved in self.saver.list(config, **options):
-            yield self._whole(saved)
+        """Loads a few ahead, side by side, once the caller has shown that it wants more."""
+        with ThreadPoolExecutor(_MOST_AHEAD) as pool:
+            loads: deque[Future[CheckpointTuple]] = deque()
+            for taken, saved in enumerate(self.saver.list(config, **options)):
+                loads.append(pool.submit(copy_context().run, self._whole, saved))
+                if not taken or len(loads) >= _MOST_AHEAD:
+                    yield loads.popleft().result()
+            yield from map(Future.result, loads)
 
     async def alist(
         self, config: RunnableConfig | None, **options: Any
     ) -> AsyncIterator[CheckpointTuple]:
-        async for saved in self.saver.alist(config, **options):
-            yield await to_thread(self._whole, saved)
+        loads: deque[asyncio.Task[CheckpointTuple]] = deque()
+        is_first = True
+        try:
+            async for saved in self.saver.alist(config, **options):
+                loads.append(asyncio.create_task(to_thread(self._whole, saved)))
+                if is_first or len(loads) >= _MOST_AHEAD:
+                    is_first = False
+                    yield await loads.popleft()
+            while loads:
+                yield await loads.popleft()
+        finally:
+            for load in loads:
+                load.cancel()
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -216,15 +240,18 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         return self._threads.scope(str(config["configurable"]["thread_id"]))
 
     def _restore(self, config: RunnableConfig, values: Sequence[Any]) -> builtins.list[Any]:
-        return with_contents(values, self._states().load(contents(values), self._scope(config)))
+        return with_contents(values, self._states.load(contents(values), self._scope(config)))
 
-    def _states(self) -> StateSaver:
+    def _new_states(self) -> StateSaver:
         return StateSaver(ChannelCodec(self.serde), threshold_chars=self._threshold)
 
     def _small_writes(self, config: RunnableConfig, writes: Writes) -> Writes:
-        values = [value for _, value in writes]
-        small = with_contents(values, self._states().save(contents(values), self._scope(config)))
-        return [(name, value) for (name, _), value in zip(writes, small, strict=True)]
+        values = contents([value for _, value in writes])
+        return _with_values(writes, self._states.save(values, self._scope(config)))
+
+    async def _asmall_writes(self, config: RunnableConfig, writes: Writes) -> Writes:
+        values = contents([value for _, value in writes])
+        return _with_values(writes, await self._states.asave(values, self._scope(config)))
 
     def _small(self, config: RunnableConfig, checkpoint: Checkpoint) -> Checkpoint:
         small = self._small_writes(config, [*checkpoint["channel_values"].items()])
@@ -257,11 +284,9 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         return saved._replace(entries=entries)
 
 
-def _as_they_are_now(writes: Iterable[tuple[str, Any]]) -> Writes:
-    """The next node starts while these are stored, and may append to a list in place."""
-    return [
-        (name, value.copy() if type(value) in (list, dict) else value) for name, value in writes
-    ]
+def _with_values(writes: Writes, saved: Sequence[Any]) -> Writes:
+    values = with_contents([value for _, value in writes], saved)
+    return [(name, value) for (name, _), value in zip(writes, values, strict=True)]
 
 
 @functools.cache

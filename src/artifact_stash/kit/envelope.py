@@ -37,6 +37,8 @@ def content_of(saved: str | dict[str, Any]) -> Any:
 
 def escaped(value: Any) -> Any:
     """A copy in which nothing is a marker, so that hydration gives it back as it is."""
+    if type(value) is str:  # as most items of a codec are
+        return value
     return rebuild(value, rename=lambda key: f"{key}_" if _is_escaped(key) else key)
 
 

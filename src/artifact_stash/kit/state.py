@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from asyncio import to_thread
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from ..offload.dehydrate import Dehydrator
+from ..offload.blocks import Blocks, render
+from ..offload.compact import Planner, Policy
+from ..offload.dehydrate import OVERRIDES_PUT
 from ..offload.hydrate import hydrate_each
-from ..store.store import Scope, Store
+from ..offload.target import target_for
+from ..offload.walker import Item, rebuild
+from ..offload.weighing import weight
+from ..runtime.concurrency import ProcessLocal
+from ..store.loading import StateReader
+from ..store.scoped import ScopedNamespace
+from ..store.store import Scope, Store, namespace_of
 from . import envelope
 from .attempt import try_offloading
 from .codec import Codec
+from .dumps import Dumps
+
+_LONGEST_INLINE = 2000
+_TRACE_PREVIEW_CHARS = 200
 
 
 class StateSaver:
@@ -32,65 +46,114 @@ class StateSaver:
         if threshold_chars is not None and threshold_chars < 0:
             raise ValueError("The threshold must not be negative.")
         self._codec, self._threshold, self._for_traces = codec, threshold_chars, for_traces
+        self._dumps = ProcessLocal(partial(Dumps, codec)) if codec else None
+        longest = min(threshold_chars or _LONGEST_INLINE, _LONGEST_INLINE)
+        self._policy = Policy.for_traces(longest) if for_traces else Policy.for_state(longest)
 
     def save(self, values: Sequence[Any], scope: Scope) -> list[Any]:
-        if not isinstance(scope, Scope):
-            raise TypeError(f"State is saved in a scope, and this is a {type(scope).__name__}.")
-        data = [*map(self._encode, values)]
-        dehydrate = Dehydrator(
-            scope,
-            compact=True,
-            preview_chars=200 if self._for_traces else 0,
-            threshold_chars=min(self._threshold or 2000, 2000),
-            select=lambda *_: {} if self._for_traces else {"kind": "part"},
-        )
-        large = {
-            n: item
-            for n, item in enumerate(data)
-            if self._threshold is not None and item is not None and _size(item) > self._threshold
-        }
-        small = (
-            try_offloading(scope, lambda: {n: dehydrate(item) for n, item in large.items()}) or {}
-        )
-        return [
-            envelope.seal(small.get(n, data[n]), isinstance(value, str))
-            if n in small or envelope.is_envelope(value)
-            else value
-            for n, value in enumerate(values)
-        ]
+        """All are serialised before the first request."""
+        return self._save(values, self._serialised(values, scope), scope)
 
     def load(self, saved: Sequence[Any], scope: Store) -> list[Any]:
         sealed = {n: value for n, value in enumerate(saved) if envelope.is_envelope(value)}
         values = list(saved)
-        for n, data in zip(
-            sealed, hydrate_each([*map(envelope.content_of, sealed.values())], scope), strict=True
-        ):
-            values[n] = envelope.unescaped(data)
-            if self._codec and not isinstance(saved[n], str):
-                values[n] = self._codec.put_together(values[n], self._codec.load)
+        restored = _restored([*map(envelope.content_of, sealed.values())], scope)
+        for n, data in zip(sealed, restored, strict=True):
+            values[n] = self._value_of(data, isinstance(saved[n], str), scope)
         return values
 
     async def asave(self, values: Sequence[Any], scope: Scope) -> list[Any]:
-        return await to_thread(self.save, values, scope)
+        """With a codec, the values are serialised before anything else can run and change them."""
+        if not self._codec:
+            return await to_thread(self.save, values, scope)
+        return await to_thread(self._save, values, self._serialised(values, scope), scope)
 
     async def aload(self, saved: Sequence[Any], scope: Store) -> list[Any]:
+        if not any(map(envelope.is_envelope, saved)):
+            return list(saved)
         return await to_thread(self.load, saved, scope)
 
-    def _encode(self, value: Any) -> Any:
+    def _serialised(self, values: Sequence[Any], scope: Scope) -> list[Any]:
+        if not isinstance(scope, Scope):
+            raise TypeError(f"State is saved in a scope, and this is a {type(scope).__name__}.")
+        _writable(scope)
+        return [self._data_of(value, scope) for value in values]
+
+    def _data_of(self, value: Any, scope: Scope) -> Any:
+        """A copy that no one can change, or None for a value that is passed on as it is."""
         if not envelope.is_envelope(value) and (
             self._threshold is None
             or (isinstance(value, str | int | float | None) and type(value) is not str)
         ):
             return None
-        if self._codec and not isinstance(value, str):
-            value = self._codec.take_apart(value, self._codec.dump)
+        if self._codec and self._dumps and not isinstance(value, str):
+            dump = partial(self._dumps.get().dump, _capacity(scope))
+            value = self._codec.take_apart(value, dump)
         return envelope.escaped(value)
 
+    def _value_of(self, data: Any, is_text: bool, scope: Store) -> Any:
+        data = envelope.unescaped(data)
+        if self._codec and self._dumps and not is_text:
+            load = partial(self._dumps.get().load, _capacity(scope), {})
+            return self._codec.put_together(data, load)
+        return data
 
-def _size(value: Any) -> int:
-    if isinstance(value, dict | list | tuple):
-        return 2 + sum(map(_size, value.items() if isinstance(value, dict) else value))
-    return len(value) if isinstance(value, str | bytes) else 8
+    def _save(self, values: Sequence[Any], data: list[Any], scope: Scope) -> list[Any]:
+        most = math.inf if self._threshold is None else self._threshold
+        large = {
+            n: item
+            for n, item in enumerate(data)
+            if item is not None and most < math.inf and weight(item, math.inf, most) > most
+        }
+        small = try_offloading(scope, partial(self._offloaded, large, scope)) or {}
+        return [
+            envelope.seal(small[n], isinstance(value, str))
+            if n in small
+            else self._inline(value, data[n], scope)
+            for n, value in enumerate(values)
+        ]
+
+    def _offloaded(self, large: dict[int, Any], scope: Scope) -> dict[int, Any]:
+        namespace = _writable(scope)
+        while True:
+            blocks = Blocks(namespace, carrying=not self._for_traces)
+            plans = [Planner(self._policy, blocks).plan(x, is_raw=True) for x in large.values()]
+            blocks.store(plans)
+            if blocks.are_protected():  # else this process slept, and gc may have taken some
+                preview = _TRACE_PREVIEW_CHARS if self._for_traces else 0
+                return {n: render(plan, preview) for n, plan in zip(large, plans, strict=True)}
+
+    def _inline(self, value: Any, data: Any, scope: Scope) -> Any:
+        """The value as it was when the save began."""
+        if envelope.is_envelope(value):
+            return envelope.seal(_plain(data), isinstance(value, str))
+        if self._codec and data is not None and data != self._data_of(value, scope):
+            return self._value_of(_plain(data), False, scope)
+        return value
+
+
+def _writable(scope: Scope) -> ScopedNamespace:
+    if not isinstance(namespace := target_for(scope), ScopedNamespace):
+        raise ValueError(OVERRIDES_PUT)
+    return namespace
+
+
+def _restored(contents: list[Any], scope: Store) -> list[Any]:
+    if not isinstance(target := target_for(scope), ScopedNamespace):
+        return hydrate_each(contents, target.fetch_many)
+    while True:
+        reader = StateReader(target)
+        values = hydrate_each(contents, reader.fetch_many)
+        if not reader.was_erased():
+            return values
+
+
+def _plain(data: Any) -> Any:
+    return rebuild(data, lambda leaf, _: rebuild(leaf.data) if type(leaf) is Item else leaf)
+
+
+def _capacity(scope: Store) -> int:
+    return namespace_of(scope).cache.get().capacity
 
 
 def save_state(value: Any, scope: Scope, *, threshold_chars: int = 2000) -> Any:

@@ -1,245 +1,272 @@
-"""Planning how a value is shared with its earlier and later versions. Nothing here stores.
-
-A list is cut where an item's hash says so. Equal runs of items therefore give equal blocks in any
-process, and an edit or a trim changes only the blocks around it. The closed blocks are grouped in
-the same way, level by level, and what is still open at each level stays in the result.
-"""
+"""Planning how a value is shared with its earlier and later versions. Nothing here stores."""
 
 from __future__ import annotations
 
 import base64
-import json
-import math
+import copy
+import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import groupby, repeat
 from typing import Any, NamedTuple
-from zlib import crc32
 
 from .. import media
+from ..driver.source import MIB
 from . import document, jsontext
+from .blocks import Block, Blocks
+from .covering import cover
+from .cutting import Measure, Piece, pieces_of
 from .document import Assembly
 from .marker import Pending, data_uri, is_marker
-from .walker import MAX_DEPTH, like_tuple, tuple_items
+from .walker import Item, like_tuple, tuple_items
+from .weighing import (
+    DEEPEST_SHARED,
+    digest_of,
+    is_exact,
+    is_vector,
+    json_keeps,
+    needs_escape,
+    weight,
+)
 
-# A weight is roughly the bytes that something takes if it stays in the result.
-_MARKER_WEIGHT = 500
-_SHORT_MARKER_WEIGHT = 130
-_INEXACT = math.inf
-"""The weight of what JSON would alter. It never goes into a block."""
-
-_BLOCK_WEIGHT = 3000
-_GROUP_WEIGHT = 6 * _SHORT_MARKER_WEIGHT
-_LIGHTEST_LIST = 4000
+_FEWEST_ITEMS = 5  # a few items that each grow, such as agents' histories, are best left in place
 _LIGHTEST_DICT = 16_000
+_MOST_FOR_ONE_ENTRY = 3000
 _SHORTEST_JSON_TEXT = 8000
-_MOST_BLOCKS = 5000
-"""Past this many for one list, blocks are made larger: a scope is sized for 10,000 artifacts."""
-
-_DEEPEST_SHARED = 24  # each assembly adds to the depth that JSON and hydration must descend
-_LARGEST_INT = 10**600  # Python refuses to read longer ones, under its strictest setting
-_HALVES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+_SMALLEST_REMEMBERED = 256
 _DATA_URI = re.compile(r"data:([^,]{1,255});base64,")
 
-Planned = tuple[Any, float, int]
-"""A node of the plan, its weight, and how many rounds of puts must come before it is written."""
+
+@dataclass(frozen=True)
+class Policy:
+    """The longest string that stays in place, in each kind of place. Longer ones are parts."""
+
+    outside: int
+    in_list: int
+    in_merged: int
+    lightest_list: int
+    """A list is cut once it is heavier than this."""
+    least_block: int
+    kind: str | None = None
+    """The label of a part."""
+
+    @classmethod
+    def for_state(cls, threshold: int) -> Policy:
+        """Few requests, at the price of storing most values again in each merge."""
+        return cls(threshold, 8000, MIB // 4, 8000, 2400, "part")
+
+    @classmethod
+    def for_traces(cls, threshold: int) -> Policy:
+        """No one trims a trace, so what is large is stored only once."""
+        return cls(threshold, threshold, max(threshold, 16_000), 4000, 1100)
 
 
-class _Items(NamedTuple):
-    """Planned nodes side by side, in the form that is quickest to cut and sum."""
+class _Place(NamedTuple):
+    depth: int
+    limit: int
+    is_raw: bool
+    """Whether large values have still to be picked out, and nothing is a marker."""
+    is_listed: bool = False
+    is_written: bool = False
+    """Whether it will be JSON in a block or in a marker's parts."""
 
-    nodes: list[Any]
-    weights: list[float]
-    rounds: list[int]
-
-    def add(self, node: Any, weight: float, rounds: int) -> None:
-        self.nodes.append(node)
-        self.weights.append(weight)
-        self.rounds.append(rounds)
-
-    def add_all(self, more: _Items) -> _Items:
-        self.nodes.extend(more.nodes)
-        self.weights.extend(more.weights)
-        self.rounds.extend(more.rounds)
-        return self
-
-    def cut(self, start: int, end: int | None) -> _Items:
-        return _Items(self.nodes[start:end], self.weights[start:end], self.rounds[start:end])
-
-    def joined(self) -> Planned:
-        return self.nodes, sum(self.weights) + 2, max(self.rounds, default=0)
+    def below(self) -> _Place:
+        return _Place(self.depth + 1, *self[1:])
 
 
 class Planner:
-    """Changes a plan's containers in place. `pendings` has all to store, each with its round."""
+    """Gives a value with a `Pending` or an `Assembly` for each part. The value is not changed."""
 
-    def __init__(self, threshold_chars: int) -> None:
-        self._threshold = threshold_chars
-        self.pendings: list[tuple[int, Pending]] = []
+    def __init__(self, policy: Policy, blocks: Blocks) -> None:
+        self._policy, self._blocks = policy, blocks
+        self._label = {"kind": policy.kind} if policy.kind else {}
+        self._planned: dict[tuple[int, _Place], tuple[Any, Any]] = {}
 
-    def plan(self, node: Any, depth: int = 0, in_text: bool = False) -> Planned:
-        """`in_text` says that it came out of a string, where a marker is data like any other."""
+    def plan(self, value: Any, is_raw: bool) -> Any:
+        return self._plan(value, _Place(0, self._policy.outside, is_raw))
+
+    def _plan(self, node: Any, place: _Place) -> Any:
         kind = type(node)
+        if kind is Item:
+            return self._plan(node.data, place)
         if kind is str:
-            if in_text and len(node) > self._threshold:
-                return self._leaf(Pending("text", node), depth)
-            return node, _text_weight(node), 0
+            is_large = place.is_raw and len(node) > self._policy.outside
+            return self._text(Pending("text", node, self._label), place) if is_large else node
         if kind is Pending:
-            return self._leaf(node, depth)
-        if depth > MAX_DEPTH:
-            return node, _INEXACT, 0
+            # One with other metadata is stored so to be shared with aisuite's copy, which is whole.
+            is_ours = node.kind == "text" and node.metadata == self._label
+            return self._text(node, place) if is_ours else node
+        if kind is bytes and place.is_raw:
+            return Pending("bytes", node, self._label)
         if isinstance(node, dict):
-            return self._dict(node, depth, in_text)
-        if isinstance(node, list | tuple):
-            return self._list(node, depth, in_text)
-        if kind is int or kind is float:
-            return node, 8 if kind is int and -1e6 < node < 1e6 else _number_weight(node), 0
-        return node, 6 if node is None or kind is bool else _INEXACT, 0
+            return self._dict(node, place)
+        if kind is list:
+            return self._list(node, place)
+        if isinstance(node, tuple):
+            return like_tuple(node, self._each(tuple_items(node), place.below()))
+        if isinstance(node, list):
+            (planned := copy.copy(node))[:] = self._each(node, place.below())
+            return planned
+        return node
 
-    def _leaf(self, pending: Pending, depth: int) -> Planned:
-        text = pending.value
-        # One with metadata is stored so to be shared with aisuite's copy, which is whole.
-        if pending.kind == "text" and not pending.metadata and text[0] in "d[{":
-            if assembled := self._json_text(text, depth):
-                return assembled
-            pending = _decoded(text) or pending
-        self.pendings.append((0, pending))
-        return pending, _MARKER_WEIGHT, 1
+    def _each(self, nodes: Iterable[Any], place: _Place) -> list[Any]:
+        return [*map(self._plan, nodes, repeat(place))]
 
-    def _json_text(self, text: str, depth: int) -> Planned | None:
-        worthwhile = len(text) >= _SHORTEST_JSON_TEXT and depth < _DEEPEST_SHARED
-        if not (opened := worthwhile and jsontext.open_exactly(text)):
+    def _text(self, pending: Pending, place: _Place) -> Any:
+        text, policy = pending.value, self._policy
+        is_picture = len(text) > policy.in_list and text.startswith("data:")
+        if len(text) <= place.limit and not is_picture and json_keeps(text):
+            return text
+        shortest = policy.in_merged if place.is_listed else _SHORTEST_JSON_TEXT
+        if text[0] in "[{" and len(text) > shortest:
+            return self._once(self._json_text, text, place) or pending
+        return _decoded(pending) or pending
+
+    def _json_text(self, text: str, place: _Place) -> Assembly | None:
+        if place.depth >= DEEPEST_SHARED or not (opened := jsontext.open_exactly(text)):
             return None
         value, style, ending = opened
-        before = len(self.pendings)
-        value, weight, rounds = self.plan(value, depth + 1, in_text=True)
-        if rounds and weight < len(text):
-            assembly = Assembly("json-text", [value, [*style], ending], text)
-            return assembly, weight + _MARKER_WEIGHT, rounds
-        del self.pendings[before:]
-        return None
+        if not is_exact(value, place.depth + 1, self._policy.outside):
+            return None
+        limit = self._policy.in_list if place.is_listed else place.limit
+        inner = _Place(place.depth + 1, limit, True, place.is_listed, True)
+        parts = [self._plan(value, inner), [*style], ending]
+        written, named = document.write_inline(parts)
+        return Assembly("json-text", parts, text) if named and len(written) < len(text) else None
 
-    def _dict(self, node: dict[Any, Any], depth: int, in_text: bool) -> Planned:
-        looks_like_marker = "artifact_ref" in node and is_marker(node)
-        if looks_like_marker and not in_text:
-            return node, _marker_weight(node), 0
-        plain, threshold = type(node) is dict, self._threshold
-        weight, rounds = 2.0 if plain else _INEXACT, 0
-        heavy: dict[Any, Planned] = {}
-        for key, item in node.items():
-            plain = plain and type(key) is str
-            weight += _text_weight(key) + 2 if plain else _INEXACT
-            if type(item) is str and len(item) <= threshold:  # most of all that there is
-                weight += _text_weight(item)
-            else:
-                node[key], added, needed = heavy[key] = self.plan(item, depth + 1, in_text)
-                weight, rounds = weight + added, max(rounds, needed)
-        needs_escape = looks_like_marker or document.KEY in node
-        if not plain or depth >= _DEEPEST_SHARED or weight == _INEXACT:
-            return node, _INEXACT if needs_escape else weight, rounds
-        if not needs_escape and weight <= _LIGHTEST_DICT:
-            return node, weight, rounds
-        pairs = _Items([], [], [])
-        for key, item in node.items():
-            _, added, needed = heavy.get(key) or (item, len(item), 0)
-            pairs.add([key, item], added + len(key) + 8, needed)
-        parts, weight, rounds = self._shared(pairs).joined()
-        return Assembly("entries", parts, node), weight, rounds
+    def _dict(self, node: dict[Any, Any], place: _Place) -> Any:
+        if not place.is_raw and "artifact_ref" in node and is_marker(node):
+            return node
+        is_cut = type(node) is dict and self._is_cut(node, place) and {*map(type, node)} == {str}
+        if is_cut and (entries := self._once(self._entries, node, place)):
+            return entries
+        values = [*map(self._plan, node.values(), repeat(place.below()))]
+        if place.is_written and needs_escape(node):
+            return Assembly("entries", [*map(list, zip(node, values, strict=True))])
+        (planned := copy.copy(node)).update(zip(node, values, strict=True))
+        return planned
 
-    def _list(self, node: list[Any] | tuple[Any, ...], depth: int, in_text: bool) -> Planned:
-        nodes = tuple_items(node) if isinstance(node, tuple) else node
-        items = _Items(nodes, [0.0] * len(nodes), [0] * len(nodes))
-        _, weights, rounds = items
-        for n, item in enumerate(nodes):
-            if type(item) is str and len(item) <= self._threshold:
-                weights[n] = _text_weight(item)
-            else:
-                nodes[n], weights[n], rounds[n] = self.plan(item, depth + 1, in_text)
-        if type(node) is not list:
-            whole = like_tuple(node, nodes) if isinstance(node, tuple) else node
-            return whole, _INEXACT, 0
-        is_shared = depth < _DEEPEST_SHARED and sum(weights) > _LIGHTEST_LIST
-        return (self._shared(items) if is_shared else items).joined()
+    def _list(self, node: list[Any], place: _Place) -> list[Any]:
+        if place.is_listed and is_vector(node):
+            is_merged = place.limit > self._policy.in_list
+            if is_merged or not self._is_cut(node, place):
+                return node
+            block = Block.of(self._context(place) + (digest_of(node) or b""), lambda: node)
+            return [Assembly("items", [block], f"{len(node)} items")]
+        if self._is_cut(node, place):
+            return [*self._once(self._items, node, place)]
+        return [*map(self._plan, node, repeat(self._within(place)))]
 
-    def _shared(self, items: _Items) -> _Items:
-        """With each run of exact items as blocks and an open tail."""
-        result, start = _Items([], [], []), 0
-        breaks = [n for n, weight in enumerate(items.weights) if weight == _INEXACT]
-        for end in [*breaks, len(items.nodes)]:
-            self._add_run(items.cut(start, end), result)
-            result.add_all(items.cut(end, end + 1))
-            start = end + 1
-        return result
+    def _once(self, plan: Callable[[Any, _Place], Any], node: Any, place: _Place) -> Any:
+        """Each block that could hold a node plans it, which would double with each level."""
+        if (key := (id(node), place)) not in self._planned:
+            self._planned[key] = node, plan(node, place)
+        return self._planned[key][1]
 
-    def _add_run(self, items: _Items, result: _Items) -> None:
-        total, target = sum(items.weights), _BLOCK_WEIGHT
-        while total > target * _MOST_BLOCKS:
-            target *= 16
-        tail = items
-        if total > _LIGHTEST_LIST:
-            blocks, hashes, tail = self._close(items, list(map(_hash, items.nodes)), target)
-            spine = _Items([], [], [])
-            while blocks.nodes:
-                blocks, hashes, still_open = self._close(blocks, hashes, _GROUP_WEIGHT)
-                spine = still_open.add_all(spine)
-            if spine.nodes:
-                parts, weight, rounds = spine.joined()
-                closed = items.nodes[: len(items.nodes) - len(tail.nodes)]
-                result.add(Assembly("items", parts, closed), weight + _MARKER_WEIGHT, rounds)
-        result.add_all(tail)
+    def _items(self, node: list[Any], place: _Place) -> list[Any]:
+        return self._cut(node, self._measures(node, place.below()), place)
 
-    def _close(
-        self, items: _Items, hashes: list[int], target: int
-    ) -> tuple[_Items, list[int], _Items]:
-        """The closed blocks, their hashes, and the items that are left over."""
-        blocks, block_hashes, start = _Items([], [], []), [], 0
-        for end in _cuts(items.weights, hashes, target):
-            block = Pending("block", items.nodes[start:end], document.BLOCK_METADATA)
-            rounds = max(items.rounds[start:end])
-            self.pendings.append((rounds, block))
-            blocks.add(block, _SHORT_MARKER_WEIGHT, rounds + 1)
-            # Of its last item alone, so that an edit inside a block moves no cut above it.
-            block_hashes.append(crc32(b"%d" % hashes[end - 1]))
-            start = end
-        return blocks, block_hashes, items.cut(start, None)
+    def _entries(self, node: dict[str, Any], place: _Place) -> Assembly | None:
+        pairs, inner = [*map(list, node.items())], place._replace(is_written=True)
+        measures = self._measures(pairs, inner.below())
+        parts = self._cut(pairs, measures, inner) if all(measures) else []
+        is_shared = parts and type(parts[0]) is Assembly
+        return Assembly("entries", parts, f"{len(node)} entries") if is_shared else None
+
+    def _within(self, place: _Place) -> _Place:
+        """Of an item that stays in its list."""
+        limit = max(place.limit, self._policy.in_list)
+        return _Place(place.depth + 1, limit, place.is_raw, True, place.is_written)
+
+    def _is_cut(self, node: list[Any] | dict[Any, Any], place: _Place) -> bool:
+        if len(node) < _FEWEST_ITEMS or place.depth >= DEEPEST_SHARED:
+            return False
+        limit = max(place.limit, self._policy.in_list)
+        lightest = max(limit if limit > self._policy.in_list else 0, self._policy.lightest_list)
+        if weight(node, limit, lightest) <= lightest:
+            return False
+        if isinstance(node, list):
+            return True
+        entries = (weight(entry, limit, _MOST_FOR_ONE_ENTRY) for entry in node.items())
+        return sum(min(entry, _MOST_FOR_ONE_ENTRY) for entry in entries) > _LIGHTEST_DICT
+
+    def _measures(self, nodes: list[Any], place: _Place) -> list[Measure | None]:
+        """None for an item that JSON would alter."""
+        policy, memory, context = self._policy, self._blocks.memory, self._context(place)
+        longest = policy.outside if place.is_raw else None
+
+        def measure(node: Any) -> Measure | None:
+            if (digest := node.digest if type(node) is Item else digest_of(node)) is None:
+                return None
+            known: Measure | None = memory.get(key := (context, digest))
+            if known or not is_exact(node, place.depth, longest):
+                return known
+            light = weight(node, policy.in_list, policy.lightest_list)
+            lot = int.from_bytes(digest[:4], "big") / 2**32
+            made = Measure(digest, light, weight(node, policy.in_merged, MIB), lot)
+            if type(node) is Item or made.size >= _SMALLEST_REMEMBERED:
+                memory.put(key, made)
+            return made
+
+        return [*map(measure, nodes)]
+
+    def _cut(self, nodes: list[Any], measures: list[Measure | None], place: _Place) -> list[Any]:
+        """Each run of exact items becomes blocks and an open tail."""
+        parts, start = [], 0
+        for is_shared, run in groupby(measures, bool):
+            exact = [*filter(None, found := [*run])]
+            items, start = nodes[start : start + len(found)], start + len(found)
+            closed = 0
+            if is_shared and sum(item.weight for item in exact) > self._policy.lightest_list:
+                blocks, closed = self._blocks_for(items, exact, place)
+                parts += [Assembly("items", blocks, f"{closed} items")] if blocks else []
+            parts += self._each(items[closed:], self._within(place))
+        return parts
+
+    def _blocks_for(
+        self, items: list[Any], measures: Sequence[Measure], place: _Place
+    ) -> tuple[list[Block], int]:
+        """The blocks, and how many of the items they hold."""
+
+        @cache
+        def block(start: int, end: int, is_merged: bool) -> Block:
+            limit = self._policy.in_merged if is_merged else self._policy.in_list
+            inner = _Place(place.depth + 1, limit, place.is_raw, True, True)
+            digests = b"".join([measure.digest for measure in measures[start:end]])
+            key = self._context(inner) + b"%d" % limit + hashlib.sha256(digests).digest()
+            return Block.of(key, partial(self._each, items[start:end], inner))
+
+        def block_of(piece: Piece) -> Block:
+            """A small one takes its parts in too, unless they are new or stored already."""
+            small = block(piece.start, piece.end, False)
+            if not piece.tier and (piece.end == closed or blocks.is_complete(small)):
+                return small
+            return block(piece.start, piece.end, True)
+
+        blocks, pieces = self._blocks, pieces_of(measures, self._policy.least_block)
+        closed = pieces[-1].end if pieces else 0
+        chosen = cover(
+            pieces,
+            lambda piece: blocks.is_stored(block_of(piece)),
+            lambda piece: blocks.memory.get(block_of(piece).key) is not None,
+        )
+        return [*map(block_of, chosen)], closed
+
+    def _context(self, place: _Place) -> bytes:
+        """All else that decides how items are written, and the scope that they are written to."""
+        return f"{self._blocks.scope_key}{self._policy}{place.depth}{place.is_raw}".encode()
 
 
-def _hash(item: Any) -> int:
-    return crc32((item if type(item) is str else ascii(item)).encode("utf-8", "replace"))
-
-
-def _cuts(weights: list[float], hashes: list[int], target: int) -> Iterator[int]:
-    """Where blocks end. Each weighs `target` on average: from half of it, up to three times."""
-    least, filled = target / 2, 0.0
-    for end, weight in enumerate(weights, 1):
-        filled += weight
-        if filled >= least and (hashes[end - 1] < weight / least * 2**32 or filled >= 3 * target):
-            yield end
-            filled = 0
-
-
-def _text_weight(text: str) -> float:
-    """JSON would join the two halves of a surrogate pair into one character."""
-    return len(text) + 4 if text.isascii() or not _HALVES.search(text) else _INEXACT
-
-
-def _number_weight(number: float) -> float:
-    return 20 if -_LARGEST_INT < number < _LARGEST_INT else _INEXACT  # nor are NaN and infinity
-
-
-def _marker_weight(marker: dict[str, Any]) -> float:
-    try:
-        text = json.dumps(marker, allow_nan=False)
-    except (TypeError, ValueError, RecursionError):
-        return _INEXACT
-    return _INEXACT if f'"{document.KEY}":' in text else len(text)
-
-
-def _decoded(text: str) -> Pending | None:
+def _decoded(pending: Pending) -> Pending | None:
     """A data URI as its bytes, if encoding those gives the same string."""
+    text = pending.value
     if not (head := _DATA_URI.match(text)) or media.as_header(head[1]) != head[1]:
         return None
     try:
         data = base64.b64decode(text[head.end() :])
     except ValueError:
         return None
-    return Pending("data-uri", data, {}, head[1]) if data_uri(head[1], data) == text else None
+    is_same = data_uri(head[1], data) == text
+    return Pending("data-uri", data, pending.metadata, head[1]) if is_same else None

@@ -5,30 +5,26 @@ from __future__ import annotations
 import json
 import logging
 import numbers
-import re
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, cast
 from weakref import WeakSet
 
-from .. import media
 from ..errors import ArtifactStoreError
-from ..model import ArtifactStore, ref_to_dict
+from ..model import ArtifactStore
+from ..store.scoped import ScopedNamespace
 from ..store.store import Scope
-from . import document
+from .blocks import Blocks, render, storable
 from .budget import Budget
-from .compact import Planner
-from .document import Assembly
+from .compact import Planner, Policy
 from .hydrate import hydrate
-from .marker import Pending, make, text_size
+from .marker import Pending, text_size
 from .target import target_for
 from .upload import OnError, Uploader
-from .walker import Splice, Trail, place, rebuild, unshared
+from .walker import Trail, place, rebuild, unshared
 
 
 class _Default(int):
@@ -53,7 +49,6 @@ OVERRIDES_PUT = (
 Select = Callable[[Any, Trail], dict[str, Any] | None]
 """Given a large string or some bytes: the metadata to store it with, or None to leave it."""
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # in PostgreSQL's jsonb
 _NEVER_LARGE = (numbers.Number, date, time, timedelta, Enum, PurePath)
 _BINARY = (bytes, bytearray, memoryview)
 _warned_about: WeakSet[type] = WeakSet()
@@ -154,33 +149,25 @@ class Dehydrator:
         return self._plan(value)[0]
 
     def _compacted(self, plan: Any) -> Any:
-        planner = Planner(self._threshold)
-        plan, _, _ = planner.plan(plan)
-        rounds = defaultdict(list)
-        for number, pending in planner.pendings:
-            rounds[number].append(pending)
-        for number in sorted(rounds):
-            self._upload([pending for pending in rounds[number] if _written(pending)])
-        result = self._render(plan, self._preview)
+        blocks = Blocks(cast(ScopedNamespace, self._target), carrying=False)
+        try:
+            shared = Planner(Policy.for_traces(self._threshold), blocks).plan(plan, is_raw=False)
+            self.uploader.sizes |= blocks.store([shared])
+        except Exception as error:
+            if self._on_error == "raise":
+                raise
+            _log.warning("Keeping a value inline, because its put failed: %s", error)
+            shared = plan
+        result = render(shared, self._preview)
         if self._max_bytes is not None and len(json.dumps(result)) > self._max_bytes:
-            return self._render(plan, 0)
+            return render(shared, 0)
         return result
 
     def _render(self, plan: Any, preview_chars: int) -> Any:
-        def render(leaf: Any, trail: Trail) -> Any:
-            if type(leaf) is Pending:
-                return leaf.marker(preview_chars)
-            if type(leaf) is not Assembly:
-                return leaf
-            with suppress(document.NotStoredError):
-                parts, first = document.write_inline(leaf.parts)
-                if first and first.ref and leaf.is_worth_a_marker():
-                    preview = self._storable(leaf.preview(preview_chars))
-                    return {**make(leaf.form, preview, ref_to_dict(first.ref)), "parts": parts}
-            whole = rebuild(leaf.original, render)
-            return Splice(whole) if leaf.form == "items" else whole
+        def marker(leaf: Any, trail: Trail) -> Any:
+            return leaf.marker(preview_chars) if type(leaf) is Pending else leaf
 
-        return rebuild(plan, render, skip_chars=self._threshold)
+        return rebuild(plan, marker, skip_chars=self._threshold)
 
     def _choose(self, leaf: Any, trail: Trail) -> Pending | None:
         if isinstance(leaf, str):
@@ -239,7 +226,7 @@ class Dehydrator:
                     pending.ref = None
 
     def _storable(self, preview: str) -> str:
-        return _UNSTORABLE.sub("?", preview) if self._compact else preview
+        return storable(preview) if self._compact else preview
 
     def _within(self, plan: Any, max_bytes: int) -> Any:
         while True:
@@ -268,16 +255,6 @@ def _pendings(plan: Any) -> list[Pending]:
 
 def _may_hold_items(marker: dict[str, Any], trail: Trail) -> bool:
     return marker.get("as") in ("items", "entries", "json")
-
-
-def _written(pending: Pending) -> bool:
-    """Give a block its payload, if all that it names was stored."""
-    if pending.kind == "block":
-        try:
-            pending.value = media.encode(document.write_block(pending.value), media.TEXT)
-        except document.NotStoredError:
-            return False
-    return True
 
 
 def _longest_preview(pendings: Sequence[Pending], room: int) -> int:

@@ -6,20 +6,20 @@ It is plain JSON, but for objects of the form `{"$": [kind, ...]}`, which are ca
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from .. import ids
 from ..errors import IntegrityError, UnsupportedError
+from ..media import BLOCK_METADATA
 from .marker import FORMS, MEDIA_TYPES, TYPE, Form, Pending
 
 KEY = "$"
-BLOCK_METADATA = {"kind": "block"}
 _SHORT_KINDS = ("text", "data-uri", "bytes", "block")
 
-
-class NotStoredError(Exception):
-    """A part of the document has no ref, because its put failed."""
+Written = tuple[str, list[Pending]]
+"""The text is of use only if each of the others has its ref."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -27,25 +27,12 @@ class Assembly:
     """A value that is put together from `parts`.
 
     `items` are spliced into the list around them. `entries` are a dict's pairs. `json-text` is the
-    arguments of `jsontext.close`. While dehydrating, `original` is what it stands for.
+    arguments of `jsontext.close`.
     """
 
     form: Form
     parts: list[Any]
-    original: Any = None
-
-    def is_worth_a_marker(self) -> bool:
-        """A dict that is only escaped needs that inside a document, and not outside."""
-        return self.form != "entries" or any(type(part) is Assembly for part in self.parts)
-
-    def preview(self, chars: int) -> str:
-        text = self.original if self.form == "json-text" else f"{len(self.original)} {self.form}"
-        return text[:chars]
-
-    def __repr__(self) -> str:
-        """What an item's hash is taken from, so it holds no address and no id."""
-        tail = self.original[-48:] if self.form == "json-text" else self.parts[-1:]
-        return f"<{len(self.original)} {tail!a}>"
+    preview: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,34 +41,33 @@ class ShortMarker:
     ref: ids.ShortRef
 
 
-def _node(leaf: Assembly | Pending) -> dict[str, list[Any]]:
-    if isinstance(leaf, Assembly):
-        return {KEY: [leaf.form, leaf.parts]}
-    if leaf.ref is None:
-        raise NotStoredError
-    fields = [leaf.kind, leaf.ref.artifact_id, leaf.ref.size_bytes]
-    if leaf.kind == "data-uri" or (leaf.metadata and leaf.kind != "block"):
-        fields += [leaf.media_type, leaf.metadata]
-    return {KEY: fields}
+def write_block(items: list[Any], look_up: Callable[[Pending], object]) -> Written:
+    """The text, and what it names. Each of those is first given to `look_up`, to get its ref."""
+    return _write(items, look_up, False)
 
 
-write_block = json.JSONEncoder(
-    separators=(",", ":"), ensure_ascii=False, check_circular=False, default=_node
-).encode
+def write_inline(parts: list[Any]) -> Written:
+    """A string of ASCII, since databases reorder keys, respell numbers and refuse characters."""
+    return _write(parts, lambda _: None, True)
 
 
-def write_inline(parts: list[Any]) -> tuple[str, Pending | None]:
-    """The text, and the first artifact that it names.
-
-    A string of ASCII, since databases reorder keys, respell numbers and refuse some characters.
-    """
+def _write(items: list[Any], look_up: Callable[[Pending], object], as_ascii: bool) -> Written:
     named: list[Pending] = []
 
-    def noting(leaf: Assembly | Pending) -> Any:
-        named.extend([leaf] if isinstance(leaf, Pending) else [])
-        return _node(leaf)
+    def node(leaf: Assembly | Pending) -> Any:
+        if isinstance(leaf, Assembly):
+            return {KEY: [leaf.form, leaf.parts]}
+        named.append(leaf)
+        look_up(leaf)
+        if leaf.ref is None:
+            return None
+        fields = [leaf.kind, leaf.ref.artifact_id, leaf.ref.size_bytes]
+        if leaf.kind == "data-uri" or (leaf.metadata and leaf.kind != "block"):
+            fields += [leaf.media_type, leaf.metadata]
+        return {KEY: fields}
 
-    return json.dumps(parts, separators=(",", ":"), default=noting), next(iter(named), None)
+    options: Any = {"separators": (",", ":"), "ensure_ascii": as_ascii, "check_circular": False}
+    return json.dumps(items, default=node, **options), named
 
 
 def may_refer(block: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..errors import ArtifactNotFoundError, ArtifactStoreError, IntegrityError
 from ..model import ArtifactRef, ArtifactStore
+from ..store.namespace import Fetched
 from . import document, jsontext, marker
 from .document import Assembly, ShortMarker
 from .target import target_for
@@ -20,6 +21,7 @@ from .walker import Splice, Trail, place, rebuild, unshared
 
 OnMissing = Literal["raise", "preview"]
 Wanted = Callable[[dict[str, Any], Trail], bool]
+FetchMany = Callable[[Sequence[ArtifactRef]], Generator[Fetched, None, None]]
 
 _MISSING = object()
 _SLACK = 2  # a block of a dict's entries is a list of pairs
@@ -51,17 +53,17 @@ def hydrate(
     wanted: Wanted = lambda marker, trail: True,
 ) -> Any:
     """Restore the wanted markers, fetching each distinct artifact once."""
-    return _Hydration(store, on_missing, wanted).run([value])[0]
+    return _Hydration(target_for(store).fetch_many, on_missing, wanted).run([value])[0]
 
 
-def hydrate_each(values: Sequence[Any], store: ArtifactStore) -> list[Any]:
+def hydrate_each(values: Sequence[Any], fetch_many: FetchMany) -> list[Any]:
     """In the same round trips."""
-    return _Hydration(store, "raise", lambda marker, trail: True).run(values)
+    return _Hydration(fetch_many, "raise", lambda marker, trail: True).run(values)
 
 
 class _Hydration:
-    def __init__(self, store: ArtifactStore, on_missing: OnMissing, wanted: Wanted) -> None:
-        self._target = target_for(store)
+    def __init__(self, fetch_many: FetchMany, on_missing: OnMissing, wanted: Wanted) -> None:
+        self._fetch_many = fetch_many
         if on_missing not in ("raise", "preview"):
             raise ValueError(f'on_missing is "raise" or "preview", not {on_missing!r}.')
         self._on_missing, self._wanted = on_missing, wanted
@@ -123,7 +125,7 @@ class _Hydration:
         return _Slot(request, preview)
 
     def _load(self, level: dict[_Request, tuple[ArtifactRef, Trail]]) -> Iterator[Any]:
-        with closing(self._target.fetch_many([ref for ref, _ in level.values()])) as payloads:
+        with closing(self._fetch_many([ref for ref, _ in level.values()])) as payloads:
             for request, (ref, trail) in level.items():
                 try:
                     if isinstance(payload := next(payloads), Exception):

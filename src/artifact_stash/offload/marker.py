@@ -90,7 +90,7 @@ def text_size(text: str) -> int:
     return len(encode_basestring_ascii(text))
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Pending:
     """A value that has been chosen for offloading, holding its place until it has a marker."""
 
@@ -109,9 +109,3 @@ class Pending:
         if self.ref is None:
             return data_uri(self.media_type, self.value) if self.kind == "data-uri" else self.value
         return make(self.kind, self.preview[:preview_chars], ref_to_dict(self.ref))
-
-    def __repr__(self) -> str:
-        """What an item's hash is taken from. Its cost does not grow with the value."""
-        value = self.value
-        sample = value[-1:] if self.kind == "block" else value[:: len(value) // 48 + 1]
-        return f"<{len(value)} {sample!a}>"

@@ -6,6 +6,7 @@ import copy
 import operator
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from .marker import is_marker
@@ -22,6 +23,14 @@ _KNOWN = (*_CONTAINERS, str, int, float, type(None), bytes, bytearray, memoryvie
 
 class Splice(list[Any]):
     """What a visit returns to put several items in a list, in the place of one."""
+
+
+@dataclass(slots=True, repr=False)
+class Item:
+    """Data that has been walked and hashed, and never changes. Only a visit looks at it again."""
+
+    digest: bytes | None
+    data: Any
 
 
 def rebuild(
@@ -41,6 +50,7 @@ def rebuild(
     `rename` gives each dict's keys anew, and with it a marker is a dict like any other.
     """
     trail = trail if trail is not None else []
+    skipped = _SCALARS if visit else _SCALARS | {Item}
     if visit is None:
         visit, skip_chars = lambda leaf, _: leaf, sys.maxsize
     deepest = len(trail) + MAX_DEPTH + slack
@@ -78,7 +88,7 @@ def rebuild(
         splices = False
         for key, item in items:
             kind = type(item)
-            if len(item) > skip_chars if kind is str else kind not in _SCALARS:
+            if len(item) > skip_chars if kind is str else kind not in skipped:
                 trail.append((node, key))
                 rebuilt[key] = new = descend(item) if kind is dict or kind is list else step(item)
                 splices = splices or type(new) is Splice

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +18,9 @@ from . import frames, layout
 _SMALLEST = 1024
 _ZSTD_TYPE = "application/zstd"
 _MOST_SURPRISES = 10_000
+_LARGE_BLOCK = 16_000
+
+Metadata = Mapping[str, object]
 
 
 class Form(NamedTuple):
@@ -48,10 +51,10 @@ class Payloads:
 
     # Writing
 
-    def encode(self, data: bytes, media_type: str) -> tuple[Form, bytes]:
-        if self._would_compress(len(data), media_type):
+    def encode(self, data: bytes, media_type: str, metadata: Metadata) -> tuple[Form, bytes]:
+        if self._would_compress(len(data), media_type, metadata):
             packed = frames.pack(data)
-            if _is_worth_it(len(data), len(packed)):
+            if _is_worth_it(len(data), len(packed)) or is_large_block(len(data), metadata):
                 return Form(len(data), True), packed
         return Form(len(data)), data
 
@@ -66,8 +69,8 @@ class Payloads:
         size = self._write(artifact_id, PLAIN, stream, media_type)
         return Form(size), size
 
-    def _would_compress(self, size: int, media_type: str) -> bool:
-        return self.compress and may_shrink(size, media_type)
+    def _would_compress(self, size: int, media_type: str, metadata: Metadata) -> bool:
+        return (self.compress and may_shrink(size, media_type)) or is_large_block(size, metadata)
 
     def _pack(
         self, artifact_id: str, stream: Stream, media_type: str, always: bool
@@ -88,14 +91,13 @@ class Payloads:
 
     # Reading
 
-    def likely(self, artifact_id: str, size: int, media_type: str) -> Form:
-        return Form(
-            size, self._would_compress(size, media_type) != (artifact_id in self._surprises)
-        )
+    def likely(self, artifact_id: str, size: int, media_type: str, metadata: Metadata) -> Form:
+        expected = self._would_compress(size, media_type, metadata)
+        return Form(size, expected != (artifact_id in self._surprises))
 
     def learn(self, ref: ArtifactRef, form: Form) -> None:
         """From a sidecar, so that the reads which follow it need not guess."""
-        if form.compressed == self._would_compress(ref.size_bytes, ref.media_type):
+        if form.compressed == self._would_compress(ref.size_bytes, ref.media_type, ref.metadata):
             self._surprises.discard(ref.artifact_id)
             return
         if len(self._surprises) >= _MOST_SURPRISES:
@@ -104,7 +106,7 @@ class Payloads:
 
     def forms(self, ref: ArtifactRef) -> list[Form]:
         """Both, with the likely one first."""
-        likely = self.likely(ref.artifact_id, ref.size_bytes, ref.media_type)
+        likely = self.likely(ref.artifact_id, ref.size_bytes, ref.media_type, ref.metadata)
         return [likely, Form(likely.size, not likely.compressed)]
 
     def read_any(
@@ -156,6 +158,11 @@ class Payloads:
 def may_shrink(size: int, media_type: str) -> bool:
     """Pictures, sound and archives are packed already, and are what signed URLs mostly serve."""
     return size >= _SMALLEST and not media.is_opaque(media_type)
+
+
+def is_large_block(size: int, metadata: Metadata) -> bool:
+    """Merging stores items again, so these are compressed whatever the store's setting is."""
+    return size >= _LARGE_BLOCK and media.BLOCK_METADATA.items() <= metadata.items()
 
 
 def _is_worth_it(size: int, stored_size: int) -> bool:

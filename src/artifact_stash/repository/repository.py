@@ -29,7 +29,7 @@ from . import layout, objects, sidecar
 from .catalog import Catalog
 from .inventory import ListedArtifact, ListedScope
 from .logged import LoggedBackend
-from .payloads import PLAIN, Form, Payloads, may_shrink
+from .payloads import PLAIN, Form, Payloads, is_large_block, may_shrink
 from .probe import Probe
 from .signals import WHOLE_STORE, Signals
 from .versions import Versions
@@ -95,7 +95,7 @@ class Repository:
 
         prompt = Deadline(HOUR)
         try:
-            stat = self._write(artifact_id, payload, media_type, record, digest).stat
+            stat = self._write(artifact_id, payload, media_type, metadata, record, digest).stat
         except ArtifactStoreError:
             self._withdraw(artifact_id)
             raise
@@ -123,7 +123,9 @@ class Repository:
             _searched(origin.stream(ref), ref.media_type, links), ref.size_bytes
         )
         compress = there.compressed if there and there.data_names else None
-        self._write(ref.artifact_id, stream, ref.media_type, record, compress=compress)
+        if compress is None and is_large_block(ref.size_bytes, ref.metadata):
+            compress = True
+        self._write(ref.artifact_id, stream, ref.media_type, ref.metadata, record, None, compress)
         return links.result() | original.ids_in_text()
 
     def renew(self, artifact_id: str) -> None:
@@ -144,6 +146,7 @@ class Repository:
         artifact_id: str,
         payload: bytes | streams.Stream,
         media_type: str,
+        metadata: dict[str, Any],
         record_for: Callable[[Form, int, str], sidecar.Record],
         digest: str | None = None,
         compress: bool | None = None,
@@ -151,7 +154,7 @@ class Repository:
         """The one commit path: the data, and then the record that is made from its measures."""
         folder = layout.folder(artifact_id)
         if isinstance(payload, bytes):
-            form, stored = self._payloads.encode(payload, media_type)
+            form, stored = self._payloads.encode(payload, media_type, metadata)
             record = record_for(form, len(stored), digest or hashlib.sha256(payload).hexdigest())
             self._backend.write_pair(
                 SmallObject(folder + form.name, stored, form.header(media_type)),
@@ -197,7 +200,7 @@ class Repository:
         """The record and the payload, verified: at once, if the caller's ref shows its key."""
         folder, guess = layout.folder(artifact_id), PLAIN
         if self._payloads.compress and (outline := ids.outline_in(given)):
-            guess = self._payloads.likely(artifact_id, *outline)
+            guess = self._payloads.likely(artifact_id, *outline, {})
         if pair := self._backend.read_pair(folder + layout.SIDECAR, folder + guess.name):
             try:
                 record = _checked(sidecar.decode(pair[0], artifact_id), digest)

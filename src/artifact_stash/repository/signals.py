@@ -79,6 +79,9 @@ class Signals:
     def write_heartbeat(self, scope_key: str) -> str:
         return self._write(layout.new_signal_key(scope_key, layout.HEARTBEATS))
 
+    def is_there(self, handle: str) -> bool:
+        return objects.read_whole(self._backend, handle) is not None
+
     def heartbeats(self, scope_key: str) -> dict[str, float]:
         """Each one's handle, and when it was written."""
         return self._list(scope_key, layout.HEARTBEATS)

@@ -6,8 +6,8 @@ import sys
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -15,13 +15,16 @@ from .. import ids, media
 from ..driver.source import MIB
 from ..model import ArtifactRef, ArtifactStat, normalise_metadata
 from ..repository import Repository
-from .index import Presence, ScopeIndex
+from ..runtime.deadline import Deadline
+from .index import LISTING_TRUST, Presence, ScopeIndex
 
-_CAPACITY = 64 * MIB
+DEFAULT_CAPACITY = 64 * MIB
 LARGEST_PAYLOAD = 8 * MIB
 _ENTRY_OVERHEAD = 2048
 _IN_USE_SECONDS = 60.0
-_RECENT_LISTINGS = 64
+_FEWEST_LISTINGS = 64
+_MOST_LISTINGS = 2000
+_BYTES_PER_FACT = 400  # a listed artifact, or what planning knows of one item
 _RECENT_SCOPES = 20_000
 _RECENT_DERIVED = 1000
 T = TypeVar("T")
@@ -35,6 +38,8 @@ class CachedPayload:
     stat: ArtifactStat | None  # hydration reads no sidecar
     weight: int = 0
     used: float = 0.0
+    confirmed: Deadline = field(default_factory=lambda: Deadline(LISTING_TRUST))
+    """Until then, a load of saved state takes it to be still stored."""
     _last_put: tuple[tuple[str, str], dict[str, Any], str] | None = None
 
     def describe_put(self, media_type: str, metadata: dict[str, Any]) -> tuple[dict[str, Any], str]:
@@ -62,11 +67,34 @@ class CachedPayload:
         return self.value if isinstance(self.value, bytes) else media.encode(self.value, media.TEXT)
 
 
+class Recent:
+    """A bounded dict that is quick and needs no lock. When one half is full, the other goes."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._weight = most // 2, 0
+        self._newer: dict[Hashable, tuple[Any, int]] = {}
+        self._older: dict[Hashable, tuple[Any, int]] = {}
+
+    def get(self, key: Hashable) -> Any:
+        if not (found := self._newer.get(key)) and (found := self._older.get(key)):
+            self.put(key, *found)
+        return found[0] if found else None
+
+    def put(self, key: Hashable, value: object, weight: int = 1) -> None:
+        if self._weight >= self._most:
+            self._older, self._newer, self._weight = self._newer, {}, 0
+        self._newer[key] = value, weight
+        self._weight += weight
+
+
 class ScopeCache:
     """Verified payloads, and the indexes of the scopes in use."""
 
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+    def __init__(self, repository: Repository, capacity: int) -> None:
+        self._repository, self.capacity = repository, capacity
+        self._most_facts = max(capacity, DEFAULT_CAPACITY) // 2 // _BYTES_PER_FACT
+        self.layouts = Recent(self._most_facts)
+        """What planning has worked out. Each key holds its scope's."""
         self._lock = threading.Lock()
         self._payloads: OrderedDict[str, CachedPayload] = OrderedDict()
         self._by_value: dict[type, dict[str | bytes, CachedPayload]] = {str: {}, bytes: {}}
@@ -80,10 +108,13 @@ class ScopeCache:
         scope_key = ids.key_for(name)
         with self._lock:
             presence = self._presences.get(scope_key) or Presence()
-            index = self._indexes.get(scope_key) or ScopeIndex(self._repository, name, presence)
-            self._indexes[scope_key] = index
+            if (index := self._indexes.get(scope_key)) is None:
+                index = self._indexes[scope_key] = ScopeIndex(self._repository, name, presence)
+                listed = sum(map(len, self._recent.values()))
+                while listed > self._most_facts and len(self._recent) > _FEWEST_LISTINGS:
+                    listed -= len(self._recent.popitem(last=False)[1])
             _remember(self._presences, scope_key, presence, _RECENT_SCOPES)
-            _remember(self._recent, scope_key, index, _RECENT_LISTINGS)
+            _remember(self._recent, scope_key, index, _MOST_LISTINGS)
         return index
 
     def derived(self, artifact_id: str, derive: Callable[[], T]) -> T:
@@ -113,7 +144,7 @@ class ScopeCache:
         now = time.monotonic()
         with self._lock:
             self._drop(artifact_id)
-            while self._weight + weight > _CAPACITY:
+            while self._weight + weight > self.capacity:
                 oldest = next(iter(self._payloads), None)
                 # A history is read from start to end on each turn. If it outgrew the cache,
                 # plain LRU would evict each payload just before its next use.
@@ -130,7 +161,7 @@ class ScopeCache:
             with self._lock:
                 self._drop(artifact_id)
                 index = self._indexes.get(ids.scope_key_of(artifact_id) or "")
-            if index:
+            if index is not None:
                 index.forget([artifact_id])
 
     def release(self) -> None:
@@ -139,6 +170,7 @@ class ScopeCache:
             self._by_value = {str: {}, bytes: {}}
             self._recent.clear()
             self._presences.clear()
+            self.layouts = Recent(self._most_facts)
             self._weight = 0
 
     def _drop(self, artifact_id: str) -> None:

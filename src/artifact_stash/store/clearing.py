@@ -44,6 +44,8 @@ def clear(namespace: ScopedNamespace) -> None:
         repository.versions.remove(scope.slots)
         namespace.delete_many(doomed, lambda _: why)
         _remove_versions_of(doomed.keys() | noticed, namespace)
+        # Before the notices, so that a writer who misses those misses its heartbeat too.
+        signals.remove([*scope.heartbeats])
         # All that they name is gone. But a slot can be taken again, and its collector may wake.
         signals.remove([*(handle for handle, n in earlier.items() if not n.slots), *own])
         repository.close_scope(scope_key, scope)

@@ -20,10 +20,14 @@ _PAUSE_AFTER_FAILURE = 300.0
 class Presence:
     """What is worth remembering of a scope for longer than its listing. It is small."""
 
-    __slots__ = ("heartbeat", "next_touch", "noticed", "soundness")
+    __slots__ = ("handle", "heartbeat", "is_in_use", "next_touch", "noticed", "soundness")
 
     def __init__(self) -> None:
         self.heartbeat = self.next_touch = Deadline(0)
+        self.handle = ""
+        """Of the latest heartbeat."""
+        self.is_in_use = False
+        """Whether saved state has been loaded from it since that heartbeat."""
         self.noticed: set[str] = set()
         self.soundness: dict[str, bool] = {}
         """Of the few artifacts that have failed verification, or had to prove themselves."""
@@ -49,7 +53,9 @@ class ScopeIndex:
         self._presence = presence
         self._lock = threading.Lock()
         self._claims: WeakValueDictionary[str, Claim] = WeakValueDictionary()
-        self._listing = Deadline(0)
+        self._listing = self._check = Deadline(0)
+        self._listed_under = ""  # the heartbeat after which the listing was made
+        self._oldest: str | None = None  # a clear that takes any of the artifacts takes this one
         self._failure: ArtifactStoreError | None = None
         self._named = False
         self._glimpsed: set[str] = set()  # content keys from a listing that is too early for reuse
@@ -57,10 +63,21 @@ class ScopeIndex:
         self._sizes: dict[str, int] = {}  # of the artifacts that are whole
         self._by_content: dict[str, list[str]] = {}
 
-    def claim(self, wanted: list[tuple[str, int]]) -> list[str | Claim]:
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    @property
+    def arrival(self) -> str | None:
+        """Stays the same for as long as this writer's protection from gc has had no gap."""
+        return None if self._presence.heartbeat.passed() else self._presence.handle
+
+    def claim(self, wanted: list[tuple[str, int]], carrying: bool = False) -> list[str | Claim]:
         """For each content key and size: an artifact that no collector can be about to delete, or
-        else the claim under which to store one."""
-        with self._after(lambda: self._prepare_to_write(wanted)):
+        else the claim under which to store one.
+
+        `carrying` is for blocks and parts, which no one deletes singly. They need no new listing.
+        """
+        with self._after(lambda: self._prepare_to_write(wanted, carrying)):
             return [
                 self._reusable(content_key, size) or self._claims.setdefault(content_key, Claim())
                 for content_key, size in wanted
@@ -92,7 +109,7 @@ class ScopeIndex:
 
         def announce_if_in_use() -> None:
             if presence.heartbeat.passed():
-                if self._repository.catalog.holds_artifacts(self._scope_key):
+                if presence.is_in_use or self._repository.catalog.holds_artifacts(self._scope_key):
                     self._arrive(glimpse=False)
                 else:  # whoever fills it has used it
                     presence.next_touch = Deadline(HEARTBEAT_TRUST)
@@ -105,6 +122,15 @@ class ScopeIndex:
         with self._lock:
             self._add(artifact_id, size)
             self._claims.pop(ids.content_key_of(artifact_id), None)
+
+    def note_loaded(self, fetched: dict[str, int], arrival: str | None) -> None:
+        """What was read from the store since `arrival` is as good as listed."""
+        self._presence.is_in_use = True
+        if fetched and arrival and self._lock.acquire(blocking=False):  # a load waits for no save
+            if arrival == self.arrival:
+                for artifact_id, size in fetched.items():
+                    self._add(artifact_id, size)
+            self._lock.release()
 
     def forget(self, artifact_ids: Iterable[str]) -> None:
         with self._lock:
@@ -122,6 +148,7 @@ class ScopeIndex:
     def reset(self) -> None:
         with self._lock:
             self._presence.heartbeat = self._listing = Deadline(0)
+            self._presence.is_in_use = False
 
     def _reusable(self, content_key: str, size: int) -> str | None:
         noticed = self._presence.noticed
@@ -171,18 +198,42 @@ class ScopeIndex:
         if self._listing.passed():
             self._list()
 
-    def _prepare_to_write(self, wanted: list[tuple[str, int]]) -> None:
+    def _prepare_to_write(self, wanted: list[tuple[str, int]], carrying: bool) -> None:
         # A loop, because the process may have slept through its heartbeat at any step.
         while True:
             if self._presence.heartbeat.passed():
-                self._arrive(glimpse=self._repository.remote and not self._by_content)
-            elif self._listing.passed() or self._was_only_glimpsed(wanted):
+                is_new = not (self._by_content or self._presence.is_in_use or carrying)
+                self._arrive(glimpse=self._repository.remote and is_new)
+            elif carrying and self._check.passed():
+                self._rule_out_a_clear()
+            elif (
+                self._listed_under != self._presence.handle
+                if carrying
+                else self._listing.passed() or self._was_only_glimpsed(wanted)
+            ):
                 self._list()
             elif not self._named:
                 self._repository.signals.write_new_name(self._name)
                 self._named = True
             else:
                 return
+
+    def _rule_out_a_clear(self) -> None:
+        """One that is under way has a notice. One that has ended took the oldest artifact, and
+        our heartbeat too unless it listed before that was written."""
+        repository, presence, oldest = self._repository, self._presence, self._oldest
+        presence.noticed |= repository.signals.noticed_ids(self._scope_key)
+        try:
+            if not all(
+                repository.workers.both(
+                    lambda: repository.signals.is_there(presence.handle),
+                    lambda: oldest is None or repository.exists(oldest),
+                )
+            ):
+                presence.heartbeat = Deadline(0)
+        except AccessDeniedError:  # a writer may lack the right to read
+            self._listed_under = ""
+        self._check = Deadline(LISTING_TRUST)
 
     def _was_only_glimpsed(self, wanted: list[tuple[str, int]]) -> bool:
         return bool(self._glimpsed) and any(key in self._glimpsed for key, _ in wanted)
@@ -194,14 +245,15 @@ class ScopeIndex:
         """
         repository, signals, key = self._repository, self._repository.signals, self._scope_key
         heartbeat, self._listing = Deadline(HEARTBEAT_TRUST), Deadline(0)
-        scope, _ = repository.workers.both(
+        scope, handle = repository.workers.both(
             lambda: repository.catalog.scope_if_small(key) if glimpse else None,
             lambda: signals.write_heartbeat(key),
         )
         is_named, self._presence.noticed = repository.workers.both(
             lambda: scope is not None and self._secure_name(scope), lambda: signals.noticed_ids(key)
         )
-        self._presence.heartbeat = heartbeat
+        self._presence.heartbeat, self._presence.handle = heartbeat, handle
+        self._check, self._presence.is_in_use = Deadline(LISTING_TRUST), False
         if scope is not None:
             self._take(scope)
             self._named, self._glimpsed = is_named, set(self._by_content)
@@ -218,6 +270,7 @@ class ScopeIndex:
 
     def _list(self) -> None:
         self._take(self._repository.catalog.scope(self._scope_key))
+        self._listed_under = self._presence.handle
 
     def _take(self, scope: ListedScope) -> None:
         self._glimpsed = set()
@@ -227,6 +280,10 @@ class ScopeIndex:
         for artifact_id, listed in sorted(scope.artifacts.items()):
             if listed.whole and not listed.has_empty_sidecar:
                 self._add(artifact_id, listed.size or 0)
+        reusable = self._sizes.keys() - self._presence.noticed
+        self._oldest = min(
+            reusable, key=lambda i: (scope.artifacts[i].committed_at, i), default=None
+        )
         # From its end: a listing that took two seconds would otherwise never be of use.
         self._listing = Deadline(LISTING_TRUST)
 
@@ -234,3 +291,4 @@ class ScopeIndex:
         if artifact_id not in self._sizes:
             self._by_content.setdefault(ids.content_key_of(artifact_id), []).append(artifact_id)
         self._sizes[artifact_id] = size
+        self._oldest = self._oldest or artifact_id

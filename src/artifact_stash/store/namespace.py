@@ -36,11 +36,8 @@ class Namespace:
     id_length = ids.UNSCOPED_LENGTH
     shares_equal_values = False
 
-    def __init__(
-        self, repository: Repository, cache: ProcessLocal[ScopeCache] | None = None
-    ) -> None:
-        self.repository = repository
-        self.cache = cache or ProcessLocal(partial(ScopeCache, repository))
+    def __init__(self, repository: Repository, cache: ProcessLocal[ScopeCache]) -> None:
+        self.repository, self.cache = repository, cache
 
     def admits(self, artifact_id: str) -> bool:
         """Whether such an id can be read here."""

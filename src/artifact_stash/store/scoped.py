@@ -21,6 +21,7 @@ from .index import Claim, ScopeIndex
 from .namespace import Fetched, Namespace, Upload, catching, checked
 
 R = TypeVar("R")
+FindCached = Callable[[Sequence[str]], list[CachedPayload | None]]
 _log = logging.getLogger("artifact_stash")
 
 
@@ -101,7 +102,7 @@ class ScopedNamespace(Namespace):
 
     def put_many(self, uploads: Sequence[Upload], tolerant: bool) -> list[Any]:
         try:
-            return self.share([*map(self._content_of, uploads)], [Exception] if tolerant else [])
+            return self.share([*map(self.content_of, uploads)], [Exception] if tolerant else [])
         except ArtifactStoreError as error:
             if not tolerant:
                 raise
@@ -121,12 +122,14 @@ class ScopedNamespace(Namespace):
 
         return self.read(ref, load)
 
-    def fetch_many(self, refs: Sequence[ArtifactRef]) -> Generator[Fetched, None, None]:
-        given = [ref.artifact_id for ref in refs]
-        cached = self._find_cached(given)
+    def fetch_many(
+        self, refs: Sequence[ArtifactRef], find_cached: FindCached | None = None
+    ) -> Generator[Fetched, None, None]:
+        given, find_cached = [ref.artifact_id for ref in refs], find_cached or self._find_cached
+        cached = find_cached(given)
         copies = self.copies_of([i for i, found in zip(given, cached, strict=True) if not found])
         if copies:
-            cached = self._find_cached([copies.get(i) or i for i in given])
+            cached = find_cached([copies.get(i) or i for i in given])
         values = [c.value_for(ref) if c else None for ref, c in zip(refs, cached, strict=True)]
         absent = [ref for ref, value in zip(refs, values, strict=True) if value is None]
         with closing(super().fetch_many(absent)) as fetched:
@@ -145,29 +148,31 @@ class ScopedNamespace(Namespace):
             raise self._outside(artifact_id)
 
     def share(
-        self, contents: Sequence[Content], tolerated: Sequence[type[Exception]] = ()
+        self,
+        contents: Sequence[Content],
+        tolerated: Sequence[type[Exception]] = (),
+        carrying: bool = False,
     ) -> list[ArtifactRef]:
         """The ref of an equal artifact for each, which is stored if there is none.
 
         An error of a `tolerated` kind takes the place of its ref.
         """
 
-        def ref_for(content: Content, artifact_id: str) -> ArtifactRef:
-            return self.repository.make_ref(
-                artifact_id, content.media_type, content.size, content.metadata
-            )
-
         def store(new: tuple[Content, Claim]) -> ArtifactRef:
             content, claim = new
             with claim.lock:
                 claim.artifact_id = claim.artifact_id or self._commit(content)
-            return ref_for(content, claim.artifact_id)
+            return self.ref_for(content, claim.artifact_id)
 
-        claims = self.index.claim([(c.key, c.size) for c in contents]) if contents else []
+        claims = self.index.claim([(c.key, c.size) for c in contents], carrying) if contents else []
         pairs = [*zip(contents, claims, strict=True)]
         new = [(content, claim) for content, claim in pairs if isinstance(claim, Claim)]
         stored = iter([*self.repository.workers.map(catching(store, tolerated), new)])
-        return [ref_for(c, found) if isinstance(found, str) else next(stored) for c, found in pairs]
+        return [self.ref_for(c, i) if isinstance(i, str) else next(stored) for c, i in pairs]
+
+    def ref_for(self, content: Content, artifact_id: str) -> ArtifactRef:
+        described = (content.media_type, content.size, content.metadata)
+        return self.repository.make_ref(artifact_id, *described)
 
     def adopt(self, artifact_id: str) -> str:
         """Copy another scope's artifact here, unless its content is here. Returns the id here."""
@@ -203,7 +208,7 @@ class ScopedNamespace(Namespace):
     def _outside(self, artifact_id: str) -> OutsideScopeError:
         return OutsideScopeError(f"Artifact {artifact_id} is not in the scope {self.name!r}.")
 
-    def _content_of(self, upload: Upload) -> Content:
+    def content_of(self, upload: Upload) -> Content:
         """Each turn offers its whole history again, and the cache knows most of its digests."""
         value, media_type, metadata = upload
         read = partial(streams.as_payload, value, media_type)
@@ -238,6 +243,9 @@ class ScopedNamespace(Namespace):
             yield
         except IntegrityError:
             self.index.mark_damaged(artifact_id)
+            raise
+        except ArtifactNotFoundError:
+            self.cache.get().forget([artifact_id])
             raise
 
     def _find_cached(self, artifact_ids: Sequence[str]) -> list[CachedPayload | None]:

@@ -15,6 +15,8 @@ from ..driver.backend import Backend
 from ..errors import UnsupportedError
 from ..model import Artifact, ArtifactEntry, ArtifactRef, ArtifactStat
 from ..repository import Repository
+from ..runtime.concurrency import ProcessLocal
+from .cache import DEFAULT_CAPACITY, ScopeCache
 from .namespace import Namespace
 from .scoped import ScopedNamespace
 
@@ -29,12 +31,20 @@ class Store:
     a URI or an id. A malformed id raises `ArtifactNotFoundError` before any I/O.
     """
 
-    def __init__(self, backend: Backend, *, compression: str | None = None) -> None:
-        """With `compression="zstd"`, what shrinks is stored compressed. Any store reads both."""
+    def __init__(
+        self, backend: Backend, *, compression: str | None = None, cache_bytes: int | None = None
+    ) -> None:
+        """With `compression="zstd"`, what shrinks is stored compressed. Any store reads both.
+
+        `cache_bytes` bounds the payloads that its scopes keep in memory: 64 MiB by default.
+        """
         if not isinstance(backend, Backend):
             raise TypeError("Store takes a Backend. To open a URL or a folder, use open_store.")
-        self._backend, self._compression = backend, compression
-        self._namespace = Namespace(Repository(backend, options.compression(compression) == "zstd"))
+        self._backend, self._compression, self._cache_bytes = backend, compression, cache_bytes
+        repository = Repository(backend, options.compression(compression) == "zstd")
+        capacity = DEFAULT_CAPACITY if cache_bytes is None else options.cache_bytes(cache_bytes)
+        cache = ProcessLocal(partial(ScopeCache, repository, capacity))
+        self._namespace = Namespace(repository, cache)
 
     def put(
         self,
@@ -129,7 +139,8 @@ class Store:
         return {name: value for name, value in vars(self).items() if name != "_namespace"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Store.__init__(self, state["_backend"], compression=state.get("_compression"))
+        given = {name: state.get(f"_{name}") for name in ("compression", "cache_bytes")}
+        Store.__init__(self, state["_backend"], **given)
         vars(self).update(state)
 
 

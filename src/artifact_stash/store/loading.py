@@ -1,0 +1,73 @@
+"""Reading saved state from a scope, without listing it."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+
+from .. import ids
+from ..errors import BackendError
+from ..model import ArtifactRef
+from ..runtime.concurrency import Task
+from ..runtime.deadline import Deadline
+from .cache import CachedPayload
+from .index import LISTING_TRUST
+from .namespace import Fetched
+from .scoped import ScopedNamespace
+
+
+class StateReader:
+    """For one load. Blocks and parts go only with their scope, so the cache answers for all of
+    them while the first that it answers for is still stored. That one is the oldest of its list.
+    """
+
+    def __init__(self, namespace: ScopedNamespace) -> None:
+        self._namespace, self._cache = namespace, namespace.cache.get()
+        self._cached: list[str] = []
+        self._confirmation: Task[bool] | None = None
+
+    def fetch_many(self, refs: Sequence[ArtifactRef]) -> Generator[Fetched, None, None]:
+        index, arrival = self._namespace.index, self._namespace.index.arrival
+        with closing(self._namespace.fetch_many(refs, self._find_cached)) as fetched:
+            payloads = [*fetched]
+        cached, scope_key = set(self._cached), self._namespace.scope_key
+        read = {
+            ref.artifact_id: ref.size_bytes
+            for ref, payload in zip(refs, payloads, strict=True)
+            if not isinstance(payload, Exception)
+            and ref.artifact_id not in cached
+            and ids.scope_key_of(ref.artifact_id) == scope_key
+        }
+        if read or cached:
+            index.note_loaded(read, arrival)
+        yield from payloads
+
+    def was_erased(self) -> bool:
+        """Whether the cache gave what is no longer stored. It is then forgotten."""
+        with suppress(BackendError):  # in an outage, the cache answers
+            if self._confirmation and not self._confirmation.result():
+                self._cache.forget(self._cached)
+                return True
+        return False
+
+    def _find_cached(self, artifact_ids: Sequence[str]) -> list[CachedPayload | None]:
+        scope_key = self._namespace.scope_key
+        found = [
+            cached if ids.scope_key_of(artifact_id) == scope_key else None
+            for artifact_id, cached in zip(
+                artifact_ids, self._cache.payloads(artifact_ids), strict=True
+            )
+        ]
+        for artifact_id, cached in zip(artifact_ids, found, strict=True):
+            if cached:
+                if not self._cached and cached.confirmed.passed():
+                    confirm = partial(self._confirm, artifact_id, cached)
+                    self._confirmation = self._namespace.repository.workers.start(confirm)
+                self._cached.append(artifact_id)
+        return found
+
+    def _confirm(self, artifact_id: str, cached: CachedPayload) -> bool:
+        if is_there := self._namespace.repository.exists(artifact_id):
+            cached.confirmed = Deadline(LISTING_TRUST)
+        return is_there

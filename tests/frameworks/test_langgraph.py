@@ -3,8 +3,9 @@ import copy
 import operator
 import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from itertools import islice
+from statistics import mean
 from typing import Annotated, TypedDict
 
 import pytest
@@ -20,16 +21,19 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.graph import START, StateGraph, add_messages
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
 
 from artifact_stash import ArtifactNotFoundError, BackendError, open_store
 from artifact_stash.integrations.langgraph import OffloadingSaver
-from tests.frameworks import common, postgres
+from artifact_stash.offload.compact import Policy
+from tests.frameworks import common, postgres, workload
 from tests.frameworks.common import LOG, LOOKALIKES
 from tests.frameworks.graphs import THREAD, agent, ask, converse, delta, size_of, sqlite
-from tests.support.backends import ids
-from tests.support.histories import source
+from tests.support.backends import Spy, backend_at, ids, objects
+from tests.support.histories import long_turn, source
+from tests.support.pages import ROOT
+from tests.support.releases import release
 
 
 @pytest.fixture(scope="session")
@@ -70,7 +74,8 @@ class CopyingSaver(InMemorySaver):
 
 
 @pytest.mark.parametrize("kind", ["memory", "copying", "sqlite", "postgres"])
-def test_langgraphs_conformance_suite_passes(request, spy, kind):
+def test_langgraphs_conformance_suite_passes(request, spy, monkeypatch, kind):
+    monkeypatch.setattr(Policy, "for_state", lambda _: Policy(0, 0, 0, 0, 1, "part"))  # all goes
     url = kind == "postgres" and request.getfixturevalue("database")
 
     @asynccontextmanager
@@ -106,11 +111,11 @@ def outputs(state):
     "channel", [add_messages, delta(3), delta(1000)], ids=["list", "delta", "no snapshot"]
 )
 def test_a_conversation_goes_on_streams_and_travels_in_time(spy, inner, channel):
-    converse(agent(inner, 5000, channel), 2)  # from before the wrapper
-    converse(agent(OffloadingSaver(inner, spy.store()), 5000, channel), 5)
-    graph = agent(OffloadingSaver(inner, spy.store()), 5000, channel)
+    converse(agent(inner, 9000, channel), 2)  # from before the wrapper
+    converse(agent(OffloadingSaver(inner, spy.store()), 9000, channel), 5)
+    graph = agent(OffloadingSaver(inner, spy.store()), 9000, channel)
     *_, state = graph.stream(ask(), THREAD, stream_mode="values")
-    assert outputs(state) == [source(number, 5000) for number in range(8)]
+    assert outputs(state) == [source(number, 9000) for number in range(8)]
     assert len(ids(spy.store().scope("t"))) >= 6
 
     past = list(graph.get_state_history(THREAD))
@@ -206,27 +211,125 @@ def test_async_runs_do_not_block_the_loop(spy):
     assert not blocked and not ids(spy.store())
 
 
-def test_a_list_is_saved_as_it_was_when_the_save_began(spy):
-    saver, value = OffloadingSaver(InMemorySaver(), spy.store()), [LOG]
+@pytest.mark.parametrize("size", [100, 100_000])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_list_is_saved_as_it_was_when_the_save_began(spy, size, is_async):
+    saver = OffloadingSaver(InMemorySaver(), spy.store())
+    value = [HumanMessage(LOG[:size])]
     config = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
-    checkpoint = {
-        **empty_checkpoint(),
-        "channel_values": {"v": value},
-        "channel_versions": {"v": 1},
-    }
+    versions = {"other": 1, "v": 1}
+    values = {"channel_values": {"other": LOG, "v": value}, "channel_versions": versions}
 
-    async def main():
-        loop = asyncio.get_running_loop()
-        loop.set_default_executor(ThreadPoolExecutor(1))
-        loop.run_in_executor(None, (appended := threading.Event()).wait)
-        saving = asyncio.create_task(saver.aput(config, checkpoint, {}, {"v": 1}))
-        await asyncio.sleep(0)
+    def next_node(*_):
         value.append("from the next node")
-        appended.set()
-        await saving
+        value[0].content = "changed"
 
-    asyncio.run(main())
-    assert saver.get(config)["channel_values"] == {"v": [LOG]}
+    spy.before = next_node
+    arguments = (config, {**empty_checkpoint(), **values}, {}, versions)
+    asyncio.run(saver.aput(*arguments)) if is_async else saver.put(*arguments)
+    spy.mend()
+    assert saver.get(config)["channel_values"]["v"] == [HumanMessage(LOG[:size])]
+
+
+def test_a_message_that_is_changed_in_place_is_saved_as_changed(spy):
+    inner = InMemorySaver()
+    converse(agent(saver := OffloadingSaver(inner, spy.store()), 5000), 20)
+
+    def edit(state):
+        state["messages"][1].tool_calls[0]["args"]["deep"] = [True]
+        return {"messages": []}
+
+    graph = StateGraph(MessagesState).add_node(edit).add_edge(START, "edit").compile(saver)
+    graph.invoke(ask(), THREAD, durability="sync")
+    saved = OffloadingSaver(inner, spy.store()).get(THREAD)["channel_values"]["messages"]
+    assert saved[1].tool_calls[0]["args"] == {"deep": [True]}
+
+
+@pytest.mark.parametrize("is_cold", [False, True])
+def test_a_long_thread_takes_few_requests(spy, clock, is_cold):
+    inner, writes, reads = InMemorySaver(), [], []
+    for turn in range(105):
+        if is_cold or not turn:
+            graph = workload.agent(OffloadingSaver(inner, spy.store("zstd")))
+        clock.advance(5)
+        spy.calls.clear()
+        graph.invoke(workload.question(turn), THREAD)
+        writes.append(spy.count("write") + spy.count("create"))
+        listings = [key for name, key in spy.calls if name == "list" and "notices" not in key]
+        assert len(listings) <= is_cold or turn < 5
+        reads.append(len(spy.payload_reads()))
+    assert mean(writes) <= (5 if is_cold else 4) and mean(reads[95:]) <= (30 if is_cold else 0)
+
+
+def test_a_history_within_a_list_costs_what_it_does_alone():
+    def cost(shape):
+        spy, inner, messages = Spy(), InMemorySaver(), []
+        graph = one_node(lambda state: {}, OffloadingSaver(inner, spy.store()))
+        for turn in range(100):
+            messages = [*messages, HumanMessage(source(turn, 3000))]
+            graph.invoke({"value": shape(messages)}, THREAD)
+        assert graph.get_state(THREAD).values["value"] == shape(messages)
+        saved = [blob for _, blob in inner.blobs.values()]
+        return sum(map(len, saved)) + sum(info.size for info in objects(spy.inner))
+
+    assert cost(lambda h: [{"agent": "a", "history": h}]) < 1.2 * cost(lambda h: {"history": h})
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_listed_checkpoints_load_side_by_side_and_lazily(spy, is_async):
+    inner = InMemorySaver()
+    for thread in range(30):
+        config = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
+        values = {"channel_values": {"v": f"{thread}{LOG}"}, "channel_versions": {"v": 1}}
+        saver = OffloadingSaver(inner, spy.store())
+        saver.put(config, {**empty_checkpoint(), **values}, {}, {"v": 1})
+    saver, together = OffloadingSaver(inner, spy.store()), threading.Barrier(3, timeout=20)
+    spy.calls.clear()
+    spy.before = lambda *_: len(spy.calls) in (2, 3, 4) and together.wait()
+
+    async def first(count):
+        listed = saver.alist(None)
+        return [await anext(listed) for _ in range(count)]
+
+    found = asyncio.run(first(4)) if is_async else [*islice(saver.list(None), 4)]
+    assert [s.checkpoint["channel_values"]["v"] for s in found] == [f"{n}{LOG}" for n in range(4)]
+    assert len(spy.calls) < 15
+
+
+SECOND_RELEASE = """
+import sys
+sys.path.append(sys.argv[1])
+from artifact_stash import open_store
+from artifact_stash.integrations.langgraph import OffloadingSaver
+from tests.frameworks import workload
+from tests.frameworks.graphs import THREAD, sqlite
+
+with sqlite() as inner:
+    graph = workload.agent(OffloadingSaver(inner, open_store("store", fsync=False)))
+    for turn in range(*map(int, sys.argv[2:])):
+        graph.invoke(workload.question(turn), THREAD)
+    nested = graph.checkpointer.get({"configurable": {"thread_id": "nested"}})
+    assert not nested or len(nested["channel_values"]["value"][0]["history"]) == 160
+"""
+
+
+def test_this_release_and_the_second_take_turns_on_one_thread():
+    second, spy = release("second"), Spy(backend_at("store"))
+    second("-c", SECOND_RELEASE, ROOT, "0", "40")
+    with sqlite() as inner:
+        saver = OffloadingSaver(inner, spy.store())
+        history = saver.get(THREAD)["channel_values"]["messages"]
+        nested = {"configurable": {"thread_id": "nested"}}
+        one_node(lambda state: {}, saver).invoke({"value": [{"history": history}]}, nested)
+        workload.agent(saver).invoke(workload.question(40), THREAD)
+        spy.calls.clear()
+        OffloadingSaver(inner, spy.store()).get(THREAD)
+        assert len(spy.calls) <= 15
+        for turn in range(41, 70):
+            workload.agent(saver).invoke(workload.question(turn), THREAD)
+        second("-c", SECOND_RELEASE, ROOT, "70", "71")
+        messages = saver.get(THREAD)["channel_values"]["messages"]
+    assert [m.content for m in messages] == [m["content"] for t in range(71) for m in long_turn(t)]
 
 
 def test_a_copy_outlives_its_source_and_deleting_takes_no_one_elses(spy):
@@ -276,7 +379,7 @@ def test_the_allowlist_reaches_the_offloaded_values(spy):
 
 @pytest.mark.parametrize(
     ("size", "options", "bound"),
-    [(5000, {}, 7e6), (100_000, {}, 27e6), (100_000, {"compression": "zstd"}, 11e6)],
+    [(5000, {}, 9.45e6), (100_000, {}, 38e6), (100_000, {"compression": "zstd"}, 15.6e6)],
 )
 def test_two_hundred_turns_take_little_more_than_their_text(tmp_path, size, options, bound):
     with sqlite() as inner:

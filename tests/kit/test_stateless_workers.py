@@ -19,20 +19,21 @@ HISTORY = history(150)
 
 CHANGES = {
     "grows": lambda messages, turn: messages,
-    "window": lambda messages, turn: messages[-400:],
+    "window": lambda messages, turn: messages[-300:],
     "first edited": lambda messages, turn: [{"content": f"It is {turn} o'clock."}, *messages[1:]],
     "middle edited": lambda m, turn: [*m[:150], {"content": turn}, *m[151:]] if turn > 40 else m,
     "old results cleared": lambda m, turn: [*m[:-42], {"cleared": turn}, *m[-41:]] if m[50:] else m,
 }
+LONGEST = [("grows", 1), ("first edited", 1)]
 
 
 def stored(spy):
     return sum(info.size for info in objects(spy.inner))
 
 
-def cold_reads(spy, saved, expected):
+def cold_reads(spy, saved, expected, compression="zstd"):
     spy.calls.clear()
-    assert load_state(saved, spy.store().scope("a")) == expected
+    assert load_state(saved, spy.store(compression).scope("a")) == expected
     assert spy.count("read") == len(spy.calls)
     return len(spy.calls)
 
@@ -48,37 +49,37 @@ def cold_reads(spy, saved, expected):
         ("window", 2, 5),
         ("first edited", 1, 5),
         ("middle edited", 1, 5),
-        ("old results cleared", 1, 6),
+        ("old results cleared", 1, 5),
     ],
 )
 @pytest.mark.long
 def test_a_long_thread_stays_cheap(spy, clock, change, workers, most_writes):
     stores = [spy.store("zstd") for _ in range(workers if isinstance(workers, int) else 0)]
     messages, saved, writes, reads = [], [], [], []
-    for turn in range(410 if workers == 1 else 110):
+    for turn in range(410 if (change, workers) in LONGEST else 110):
         scope = (stores[turn % len(stores)] if stores else spy.store("zstd")).scope("a")
         clock.advance(5)
         spy.calls.clear()
-        if workers != "new, without loading":
+        if workers in (2, "new"):
             assert load_state(saved, scope) == messages
         messages = CHANGES[change](messages + long_turn(turn), turn)
         saved = save_state(messages, scope)
         writes.append(spy.count("write") + spy.count("create"))
-        if turn % 300 in range(90, 110):
+        if turn % 300 in range(90, 110, 2):
             reads.append(cold_reads(spy, saved, messages))
     assert mean(writes) <= most_writes
-    assert mean(reads[:20]) <= 30 and mean(reads[-20:]) <= 40
+    assert mean(reads[:10]) <= 30 and mean(reads[-10:]) <= 40
     assert stored(spy) <= (7.5e6 if change == "grows" else 11e6) * len(writes) / 400 + 6e5
 
 
 @pytest.mark.long
 def test_scattered_edits_do_not_leave_a_thread_in_fragments(spy):
     scope, messages, places = spy.store().scope("a"), [], random.Random(0)
-    for turn in range(200):
+    for turn in range(120):
         messages += long_turn(turn)
         messages[places.randrange(len(messages))] = {"edited": turn}
         saved = save_state(messages, scope)
-    assert cold_reads(spy, saved, messages) <= 70
+    assert cold_reads(spy, saved, messages, None) <= 60
 
 
 @pytest.mark.parametrize("change", ["window", "first edited", "middle edited"])

@@ -35,8 +35,7 @@ class ChannelCodec(Codec):
 
     def take_apart(self, value: Any, dump: Callable[[Any], Any], depth: int = 0) -> Any:
         def item(part: Any) -> Any:
-            kind = part.__class__
-            if kind in (dict, list) and depth < _DEEPEST and part is not value:
+            if (kind := part.__class__) in (dict, list) and depth < _DEEPEST and part is not value:
                 is_growing = _holds_a_long_list(part, _DEEPEST - depth - 1)
                 return self.take_apart(part, dump, depth + 1) if is_growing else dump(part)
             if not _is_send(kind):
@@ -56,7 +55,7 @@ class ChannelCodec(Codec):
 
     def put_together(self, data: Any, load: Callable[[Any], Any]) -> Any:
         if isinstance(data, list):
-            return [self.put_together(item, load) for item in data]
+            return [load(x) if type(x) is str else self.put_together(x, load) for x in data]
         if not isinstance(data, dict) or "bytes" in data:
             # The second release kept long items as bytes, which no block can take in.
             return load(data if isinstance(data, str) else _spelled(*_typed(data)))

@@ -17,6 +17,7 @@ from uuid import UUID
 
 from ..offload.walker import Item
 from ..offload.weighing import digest_of, weight
+from ..store.cache import ScopeCache
 from . import envelope
 from .codec import Codec
 
@@ -37,16 +38,16 @@ class Dumps:
         self._weight = 0
         self._lock = threading.RLock()  # a finaliser may run while it is held
 
-    def dump(self, capacity: int, item: Any) -> Item:
+    def dump(self, cache: ScopeCache, item: Any) -> Item:
         watch = self._known.get(id(item))
         if watch and watch.is_unchanged(item):
             return watch.dumped
         watch = _Watch.of(item, self._forget)  # first, in case another thread changes it meanwhile
         data = envelope.escaped(self._codec.dump(item))
-        self._remember(watch, dumped := Item(digest_of(data), data), capacity)
+        self._remember(watch, dumped := Item(digest_of(data), data), cache.capacity)
         return dumped
 
-    def load(self, capacity: int, is_current: dict[type, bool], data: Any) -> Any:
+    def load(self, cache: ScopeCache, is_current: dict[type, bool], data: Any) -> Any:
         """`is_current` is shared by one load. A class may have changed since its data was saved,
         so the first object of each must dump as what it was loaded from."""
         kept, item = envelope.escaped(data), self._codec.load(data)
@@ -54,7 +55,9 @@ class Dumps:
             if type(item) not in is_current:
                 is_current[type(item)] = envelope.escaped(self._codec.dump(item)) == kept
             if is_current[type(item)]:
-                self._remember(watch, Item(digest_of(kept), kept), capacity)
+                part = cache.with_value(kept) if type(kept) is str and len(kept) > 8000 else None
+                digest = bytes.fromhex(part.digest) if part else digest_of(kept)
+                self._remember(watch, Item(digest, kept), cache.capacity)
         return item
 
     def _remember(self, watch: _Watch | None, dumped: Item, capacity: int) -> None:

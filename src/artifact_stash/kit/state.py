@@ -87,14 +87,14 @@ class StateSaver:
         ):
             return None
         if self._codec and self._dumps and not isinstance(value, str):
-            dump = partial(self._dumps.get().dump, _capacity(scope))
+            dump = partial(self._dumps.get().dump, namespace_of(scope).cache.get())
             value = self._codec.take_apart(value, dump)
         return envelope.escaped(value)
 
     def _value_of(self, data: Any, is_text: bool, scope: Store) -> Any:
         data = envelope.unescaped(data)
         if self._codec and self._dumps and not is_text:
-            load = partial(self._dumps.get().load, _capacity(scope), {})
+            load = partial(self._dumps.get().load, namespace_of(scope).cache.get(), {})
             return self._codec.put_together(data, load)
         return data
 
@@ -150,10 +150,6 @@ def _restored(contents: list[Any], scope: Store) -> list[Any]:
 
 def _plain(data: Any) -> Any:
     return rebuild(data, lambda leaf, _: rebuild(leaf.data) if type(leaf) is Item else leaf)
-
-
-def _capacity(scope: Store) -> int:
-    return namespace_of(scope).cache.get().capacity
 
 
 def save_state(value: Any, scope: Scope, *, threshold_chars: int = 2000) -> Any:

@@ -55,7 +55,7 @@ class Policy:
     @classmethod
     def for_state(cls, threshold: int) -> Policy:
         """Few requests, at the price of storing most values again in each merge."""
-        return cls(threshold, 8000, MIB // 4, 8000, 2400, "part")
+        return cls(threshold, 8000, MIB // 4, 8000, 3000, "part")
 
     @classmethod
     def for_traces(cls, threshold: int) -> Policy:
@@ -82,6 +82,7 @@ class Planner:
     def __init__(self, policy: Policy, blocks: Blocks) -> None:
         self._policy, self._blocks = policy, blocks
         self._label = {"kind": policy.kind} if policy.kind else {}
+        self._setting = f"{blocks.scope_key}{[*vars(policy).values()]}".encode()
         self._planned: dict[tuple[int, _Place], tuple[Any, Any]] = {}
 
     def plan(self, value: Any, is_raw: bool) -> Any:
@@ -230,18 +231,20 @@ class Planner:
     ) -> tuple[list[Block], int]:
         """The blocks, and how many of the items they hold."""
 
+        digests = b"".join([measure.digest for measure in measures])
+
         @cache
         def block(start: int, end: int, is_merged: bool) -> Block:
             limit = self._policy.in_merged if is_merged else self._policy.in_list
             inner = _Place(place.depth + 1, limit, place.is_raw, True, True)
-            digests = b"".join([measure.digest for measure in measures[start:end]])
-            key = self._context(inner) + b"%d" % limit + hashlib.sha256(digests).digest()
+            digest = hashlib.sha256(digests[32 * start : 32 * end]).digest()
+            key = self._context(inner) + b"%d" % limit + digest
             return Block.of(key, partial(self._each, items[start:end], inner))
 
         def block_of(piece: Piece) -> Block:
             """A small one takes its parts in too, unless they are new or stored already."""
-            small = block(piece.start, piece.end, False)
-            if not piece.tier and (piece.end == closed or blocks.is_complete(small)):
+            small = not piece.tier and block(piece.start, piece.end, False)
+            if small and (piece.end == closed or blocks.is_complete(small)):
                 return small
             return block(piece.start, piece.end, True)
 
@@ -256,7 +259,7 @@ class Planner:
 
     def _context(self, place: _Place) -> bytes:
         """All else that decides how items are written, and the scope that they are written to."""
-        return f"{self._blocks.scope_key}{self._policy}{place.depth}{place.is_raw}".encode()
+        return b"%b %d %d " % (self._setting, place.depth, place.is_raw)
 
 
 def _decoded(pending: Pending) -> Pending | None:

@@ -26,11 +26,17 @@ def cover(pieces: list[Piece], is_stored: Test, is_quick: Test) -> list[Piece]:
     pieces = _with_one_remainder(pieces, is_stored, is_quick)
 
     def chosen(piece: Piece, mended: int) -> Iterator[Piece]:
-        if piece.children and (piece.size > _LARGEST_BLOCK or is_broken(piece, mended)):
-            for child in piece.children:
-                yield from chosen(child, mended)
+        if piece.children and piece.size > _LARGEST_BLOCK:
+            smaller = piece.children
+        elif piece.children and is_broken(piece, mended):
+            smaller = piece.children
+            if piece.tier > 1:  # joining the smallest would cost more writes than it saves reads
+                smaller = [*_around_the_break(smaller, is_stored)]
         else:
             yield piece
+            return
+        for child in smaller:
+            yield from chosen(child, mended)
 
     def is_broken(piece: Piece, mended: int) -> bool:
         """Missing, though an earlier save saw it close: an edit or a window has changed it."""
@@ -44,6 +50,8 @@ def cover(pieces: list[Piece], is_stored: Test, is_quick: Test) -> list[Piece]:
 
     # Scattered edits would in time leave only small blocks. The cheapest are mended first.
     highest = max((piece.tier for piece in pieces), default=0)
+    if len(best := choose(0)) <= _MOST_FRAGMENTS:
+        return best
     fewest = choose(highest)
     options = (choose(mended) for mended in range(highest))
     return next((o for o in options if len(o) <= len(fewest) + _MOST_FRAGMENTS), fewest)
@@ -66,6 +74,28 @@ def _with_one_remainder(pieces: list[Piece], is_stored: Test, is_quick: Test) ->
     if is_stored(remainder) or not any(map(is_stored, _smallest_in(pieces[start:]))):
         return [*pieces[:start], remainder, pieces[-1]]
     return pieces
+
+
+def _around_the_break(children: Sequence[Piece], is_stored: Test) -> Iterator[Piece]:
+    """The unchanged children in fours and pairs, so that sizes double away from the break.
+
+    They are counted from the end, which a window does not move. They are joined only by the save
+    that finds the break, since a later one could not tell which child keeps changing.
+    """
+    is_breaking = not all(map(is_stored, children))
+
+    def runs(run: Sequence[Piece], count: int) -> Iterator[Piece]:
+        for end in range(len(run) % count or count, len(run) + 1, count):
+            if len(part := run[max(end - count, 0) : end]) == 1:
+                yield part[0]
+                continue
+            whole = joined(part, part[-1].closed_by)._replace(children=())
+            if is_stored(whole) or (is_breaking and all(map(is_stored, part))):
+                yield whole
+            else:
+                yield from runs(part, count // 2)
+
+    return runs(children, 4)
 
 
 def _path(pieces: Sequence[Piece], item: int) -> Iterator[Piece]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_REACH = 3
+_BEHIND, _AHEAD = 4, 2
 """A group ends at a piece whose lot beats this many on each side, so it has seven on average."""
 _MOST_CHILDREN = 16
 _TIERS = 6
@@ -47,7 +47,7 @@ def pieces_of(items: Sequence[Measure], least: int) -> list[Piece]:
         lots = [items[piece.end - 1].digest[4 * tier : 4 * tier + 4] for piece in pieces]
         groups, start = [], 0
         for end in _group_ends(lots):
-            groups.append(joined(pieces[start:end], pieces[end + _REACH - 1].closed_by))
+            groups.append(joined(pieces[start:end], pieces[end + _AHEAD - 1].closed_by))
             start = end
         pieces, ungrouped = groups, pieces[start:] + ungrouped
     return pieces + ungrouped
@@ -76,7 +76,7 @@ def _smallest(items: Sequence[Measure], least: int) -> Iterator[Piece]:
 
 def _group_ends(lots: list[bytes]) -> Iterator[int]:
     start = 0
-    for n in range(_REACH, len(lots) - _REACH):
-        is_peak = max(lots[n - _REACH : n]) < lots[n] >= max(lots[n + 1 : n + 1 + _REACH])
+    for n in range(_BEHIND, len(lots) - _AHEAD):
+        is_peak = lots[n - 1] < lots[n] == max(lots[n - _BEHIND : n + 1 + _AHEAD])
         if is_peak or n + 1 - start >= _MOST_CHILDREN:
             yield (start := n + 1)

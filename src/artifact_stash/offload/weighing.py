@@ -103,8 +103,8 @@ def digest_of(node: Any) -> bytes | None:
     """Equal only for equal values of equal types. None if it holds an object of another class."""
     if type(node) is Item:
         return node.digest
-    if type(node) is str:
-        return hashlib.sha256(b"s" + node.encode("utf-8", "surrogatepass")).digest()
+    if type(node) is str:  # which no pickle is, since those do not start as UTF-8 does
+        return hashlib.sha256(node.encode("utf-8", "surrogatepass")).digest()
     pickler = _Pickler(written := io.BytesIO(), 4)
     pickler.fast = True  # or the bytes would depend on which equal strings are one object
     try:

@@ -1,0 +1,128 @@
+"""Saves that carry blocks forward, against collectors and clears, in seeded orders."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+from artifact_stash import ArtifactStoreError, BackendError
+from artifact_stash.integrations import load_state, save_state
+from artifact_stash.offload.blocks import Blocks
+from artifact_stash.repository import HEARTBEAT_TRUST, Repository
+from artifact_stash.repository.signals import Signals
+from conftest import LONG
+from tests.safety.test_interleavings import collector, interleave
+from tests.support.backends import Spy, keys
+from tests.support.releases import imported
+
+SEEDS = range(10_000 if LONG else 300)
+EARLIER = [b"a" * 3000, b"b" * 3000]
+LATER = [*EARLIER, b"c" * 3000]
+pytestmark = pytest.mark.long
+
+
+def is_lost(spy, saved):
+    with suppress(ArtifactStoreError):
+        committed = all(spy.store().stat(marker) for marker in saved["value"])
+        return not committed or load_state(saved, spy.store()) != LATER
+    return True
+
+
+def thread(seed):
+    """Either value may be the older, since a clear deletes in the order of the ids."""
+    save_state(EARLIER[seed % 2], (spy := Spy()).store().scope("a"))
+    return spy, save_state(EARLIER, spy.store().scope("a"))
+
+
+def a_collector_wins(seed, clock):
+    spy, saved = thread(seed)
+    spy.backdate(31)
+    load_state(saved, scope := spy.store().scope("a"))
+    (saved,) = interleave(spy, [lambda: save_state(LATER, scope), *[collector(spy)] * 2], seed)
+    return is_lost(spy, saved)
+
+
+def a_sleeper_loses(seed, clock):
+    """It sleeps for a month before one of its calls, and its scope is collected meanwhile."""
+    spy, _ = thread(seed)
+    calls = random.Random(seed).randrange(1, 9)
+
+    def sleep(*_):
+        if len(spy.calls) == calls:
+            spy.mend()
+            clock.advance(HEARTBEAT_TRUST)
+            spy.backdate(31)
+            collector(spy)()
+
+    spy.calls.clear()
+    spy.before = sleep
+    saved = save_state(LATER, spy.store().scope("a"))
+    spy.mend()
+    return is_lost(spy, saved)
+
+
+def a_clear_wins(seed, clock, store_for=Spy.store):
+    """The writer arrives at any point of the clear. Its save of two seconds later must be whole."""
+    spy, _ = thread(seed)
+    scope = spy.store().scope("a")
+    interleave(spy, [lambda: save_state(LATER, scope), store_for(spy).scope("a").clear], seed)
+    clock.advance(2)
+    return is_lost(spy, save_state(LATER, scope))
+
+
+def a_dying_clear_wins(seed, clock):
+    spy, _ = thread(seed)
+    save_state(LATER, scope := spy.store().scope("a"))
+    spy.calls.clear()
+    spy.before = lambda *_: len(spy.calls) > seed % 21 and spy.refuse()
+    with suppress(BackendError):
+        spy.store().scope("a").clear()
+    spy.mend()
+    clock.advance(2)
+    return is_lost(spy, save_state(LATER, scope))
+
+
+def a_restore_wins(seed, clock):
+    spy, _ = thread(seed)
+    backup = set(keys(spy.inner))
+    save_state(LATER, scope := spy.store().scope("a"))
+    for key in set(keys(spy.inner)) - backup:
+        spy.inner.delete(key)
+    clock.advance(2)
+    return is_lost(spy, save_state(LATER, scope))
+
+
+@pytest.mark.parametrize(
+    "wins", [a_collector_wins, a_sleeper_loses, a_clear_wins, a_dying_clear_wins, a_restore_wins]
+)
+def test_no_order_loses_a_block(clock, wins):
+    assert not [seed for seed in SEEDS if wins(seed, clock)]
+
+
+def test_nor_does_the_second_releases_clear(clock):
+    with imported("second") as store_for:
+        assert not [seed for seed in SEEDS if a_clear_wins(seed, clock, store_for)]
+
+
+@pytest.mark.parametrize(
+    ("wins", "shortcut"),
+    [
+        (a_collector_wins, (Signals, "write_heartbeat", lambda *_: "unwritten")),
+        (a_collector_wins, (Signals, "noticed_ids", lambda *_: set())),
+        (a_sleeper_loses, (Blocks, "are_protected", lambda _: True)),
+        (a_clear_wins, (Repository, "exists", lambda *_: True)),
+        (a_dying_clear_wins, (Signals, "noticed_ids", lambda *_: set())),
+        (a_restore_wins, (Signals, "is_there", lambda *_: True)),
+    ],
+    ids=[
+        "no heartbeat",
+        "notices unread on arrival",
+        "no look at the clock afterwards",
+        "oldest artifact unconfirmed",
+        "notices unread in the check",
+        "heartbeat unconfirmed",
+    ],
+)
+def test_each_step_is_needed(monkeypatch, clock, wins, shortcut):
+    monkeypatch.setattr(*shortcut)
+    assert any(wins(seed, clock) for seed in SEEDS)

@@ -1,4 +1,4 @@
-"""Awaitable stores and offload functions. Each call runs in a thread.
+"""Awaitable stores and offload functions. Each call runs on one of its store's own threads.
 
 Cancelling ends the wait, and not the call. A cancelled put still stores all or nothing, and its
 artifact, which no one refers to, is left to gc. Do not change an argument while a call has it.
@@ -6,7 +6,6 @@ artifact, which no one refers to, is left to gc. Do not change an argument while
 
 from __future__ import annotations
 
-from asyncio import to_thread
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from datetime import timedelta
 from functools import wraps
@@ -18,6 +17,7 @@ from .driver.source import MIB
 from .model import Artifact, ArtifactEntry, ArtifactRef, ArtifactStat
 from .offload import functions
 from .store.named import NamedArtifacts, NamedVersion
+from .store.serving import to_thread
 from .store.store import Scope, Store
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "dehydrate_value",
     "hydrate_messages",
     "hydrate_value",
+    "to_thread",
 ]
 
 A = TypeVar("A", bound="AsyncStore")
@@ -49,47 +50,49 @@ class AsyncStore:
         media_type: str | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> ArtifactRef:
-        return await to_thread(self.store.put, data, media_type=media_type, metadata=metadata)
+        return await to_thread(
+            self.store, self.store.put, data, media_type=media_type, metadata=metadata
+        )
 
     async def get(self, ref: object) -> Artifact:
-        return await to_thread(self.store.get, ref)
+        return await to_thread(self.store, self.store.get, ref)
 
     async def stream(self, ref: object) -> AsyncIterator[bytes]:
         """In place of `open`: the payload in chunks, verified before the last."""
-        file = await to_thread(self.store.open, ref)
+        file = await to_thread(self.store, self.store.open, ref)
         try:
-            while chunk := await to_thread(file.read, MIB):
+            while chunk := await to_thread(self.store, file.read, MIB):
                 yield chunk
         finally:
-            await to_thread(file.close)
+            await to_thread(self.store, file.close)
 
     async def read(self, ref: object, start: int, length: int) -> bytes:
-        return await to_thread(self.store.read, ref, start, length)
+        return await to_thread(self.store, self.store.read, ref, start, length)
 
     async def stat(self, ref: object) -> ArtifactStat:
-        return await to_thread(self.store.stat, ref)
+        return await to_thread(self.store, self.store.stat, ref)
 
     async def delete(self, ref: object) -> None:
-        await to_thread(self.store.delete, ref)
+        await to_thread(self.store, self.store.delete, ref)
 
     async def list(self) -> AsyncIterator[ArtifactEntry]:
         entries = self.store.list()
-        while batch := await to_thread(lambda: [*islice(entries, 500)]):
+        while batch := await to_thread(self.store, lambda: [*islice(entries, 500)]):
             for entry in batch:
                 yield entry
 
     async def signed_url(self, ref: object, *, expires_in: timedelta | float = 3600) -> str:
-        return await to_thread(self.store.signed_url, ref, expires_in=expires_in)
+        return await to_thread(self.store, self.store.signed_url, ref, expires_in=expires_in)
 
     def scope(self, name: str) -> AsyncScope:
         return AsyncScope(self.store.scope(name))
 
     async def scopes(self, prefix: str = "") -> AsyncIterator[AsyncScope]:
-        for scope in await to_thread(lambda: [*self.store.scopes(prefix)]):
+        for scope in await to_thread(self.store, lambda: [*self.store.scopes(prefix)]):
             yield AsyncScope(scope)
 
     async def close(self) -> None:
-        await to_thread(self.store.close)
+        await to_thread(self.store, self.store.close)
 
     async def __aenter__(self: A) -> A:
         return self
@@ -108,20 +111,21 @@ class AsyncScope(AsyncStore):
         return self.store.name
 
     async def touch(self) -> None:
-        await to_thread(self.store.touch)
+        await to_thread(self.store, self.store.touch)
 
     async def fork(self, name: str) -> AsyncScope:
-        return AsyncScope(await to_thread(self.store.fork, name))
+        return AsyncScope(await to_thread(self.store, self.store.fork, name))
 
     async def clear(self) -> None:
-        await to_thread(self.store.clear)
+        await to_thread(self.store, self.store.clear)
 
 
 class AsyncNamedArtifacts:
     """The methods of `NamedArtifacts`, awaitable."""
 
     def __init__(self, scope: Scope | AsyncScope) -> None:
-        self._files = NamedArtifacts(scope.store if isinstance(scope, AsyncScope) else scope)
+        self._scope = scope.store if isinstance(scope, AsyncScope) else scope
+        self._files = NamedArtifacts(self._scope)
 
     async def save(
         self,
@@ -132,22 +136,24 @@ class AsyncNamedArtifacts:
         metadata: Mapping[str, Any] | None = None,
     ) -> int:
         save = self._files.save
-        return await to_thread(save, name, data, media_type=media_type, metadata=metadata)
+        return await to_thread(
+            self._scope, save, name, data, media_type=media_type, metadata=metadata
+        )
 
     async def load(self, name: str, version: int | None = None) -> Artifact:
-        return await to_thread(self._files.load, name, version)
+        return await to_thread(self._scope, self._files.load, name, version)
 
     async def stat(self, name: str, version: int | None = None) -> NamedVersion:
-        return await to_thread(self._files.stat, name, version)
+        return await to_thread(self._scope, self._files.stat, name, version)
 
     async def versions(self, name: str) -> list[NamedVersion]:
-        return await to_thread(self._files.versions, name)
+        return await to_thread(self._scope, self._files.versions, name)
 
     async def names(self) -> list[str]:
-        return await to_thread(self._files.names)
+        return await to_thread(self._scope, self._files.names)
 
     async def delete(self, name: str) -> None:
-        await to_thread(self._files.delete, name)
+        await to_thread(self._scope, self._files.delete, name)
 
 
 def _awaitable(helper: Callable[..., Any]) -> Callable[..., Coroutine[Any, Any, Any]]:
@@ -157,7 +163,8 @@ def _awaitable(helper: Callable[..., Any]) -> Callable[..., Coroutine[Any, Any, 
     @wraps(helper, ["__name__", "__qualname__", "__doc__"])
     async def call(*args: Any, **kwargs: Any) -> Any:
         keywords = {name: unwrap(value) for name, value in kwargs.items()}
-        return await to_thread(helper, *map(unwrap, args), **keywords)
+        store = unwrap(args[1]) if len(args) > 1 else keywords.get("artifact_store")
+        return await to_thread(store, helper, *map(unwrap, args), **keywords)
 
     return call
 

@@ -1,15 +1,20 @@
+import asyncio
 import json
 
 import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from artifact_stash import BackendError
-from artifact_stash.integrations.otel import OffloadingSpanExporter, restore_attributes
+from artifact_stash import ArtifactNotFoundError, BackendError
+from artifact_stash.aio import AsyncStore
+from artifact_stash.integrations import aload_state, asave_state, load_state, save_state
+from artifact_stash.integrations.otel import OffloadingSpanExporter, instrument, restore_attributes
 from tests.frameworks import common
 from tests.frameworks.common import IMAGE, LOG, LOOKALIKES
-from tests.support.backends import objects
+from tests.support.backends import Spy, objects
 from tests.support.histories import source
 
 CONVERSATION = {"gen_ai.conversation.id": "c"}
@@ -106,3 +111,66 @@ def test_what_a_release_saved_still_loads():
     store, folder = common.promised("otel")
     restored = restore_attributes(json.loads((folder / "attributes.json").read_text()), store)
     assert restored == {"messages": json.dumps(common.PROMISED), "texts": tuple(common.PROMISED)}
+
+
+def instrumented(store, wrap=lambda exporter: exporter):
+    tracers, spans, reader = TracerProvider(), InMemorySpanExporter(), InMemoryMetricReader()
+    tracers.add_span_processor(SimpleSpanProcessor(wrap(spans)))
+    instrument(store, tracer_provider=tracers, meter_provider=MeterProvider([reader]))
+    return tracers.get_tracer("test"), spans, reader
+
+
+def test_spans_lie_between_the_callers_and_the_sdks():
+    spy = Spy(remote=True)
+    tracer, spans, _ = instrumented(store := spy.store())
+    spy.before = lambda *_: tracer.start_span("sdk").end()
+
+    async def main(scope):
+        await AsyncStore(store).get(await AsyncStore(store).put("x"))
+        await aload_state(await asave_state(common.LOG, scope), store)
+        with pytest.raises(ArtifactNotFoundError):
+            scope.get(common.UNKNOWN)
+
+    with tracer.start_as_current_span("turn"):
+        asyncio.run(main(store.scope("a")))
+    names = {span.context.span_id: span.name for span in spans.get_finished_spans()}
+    edges = {(names[s.parent.span_id], s.name) for s in spans.get_finished_spans() if s.parent}
+    ours = [f"artifact_stash.{name}" for name in ("put", "get", "save", "load")]
+    assert edges == {edge for name in ours for edge in [("turn", name), (name, "sdk")]}
+    assert spans.get_finished_spans()[-2].attributes["error.type"] == "ArtifactNotFoundError"
+
+
+def test_metrics_count_requests_bytes_the_cache_and_inline_saves(spy):
+    _, _, reader = instrumented(store := spy.store())
+    saved = save_state(common.LOG, spy.store().scope("secret"))
+    for _ in range(3):
+        load_state(saved, store.scope("secret"))
+    common.take_down(spy)
+    for _ in range(2):
+        save_state(common.LOG, store.scope("secret"))
+    (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
+    assert {
+        (metric.name.removeprefix("artifact_stash."), *point.attributes.values()): (
+            getattr(point, "count", None) or point.value
+        )
+        for metric in scope.metrics
+        for point in metric.data.data_points
+    } == {
+        ("request.duration", "read", "ok"): 1,
+        ("request.duration", "write", "error", "BackendError"): 1,
+        ("io", "read"): len(common.LOG.encode()),
+        ("cache.lookups", "hit"): 2,
+        ("cache.lookups", "miss"): 1,
+        ("inline_saves", "BackendError"): 1,
+        ("inline_saves", "StoreDownError"): 1,
+    }
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_it_does_not_feed_the_exporter_on_the_same_store(remote):
+    store = Spy(remote=remote).store()
+    tracer, spans, _ = instrumented(store, lambda spans: OffloadingSpanExporter(spans, store))
+    with tracer.start_as_current_span("turn", attributes={"input": common.LOG}):
+        store.scope("a").put("x")
+    put, turn = spans.get_finished_spans()
+    assert (put.name, len(turn.attributes["input"]) < 2000) == ("artifact_stash.put", True)

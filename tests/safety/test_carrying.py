@@ -23,7 +23,7 @@ pytestmark = pytest.mark.long
 
 def is_lost(spy, saved):
     with suppress(ArtifactStoreError):
-        committed = all(spy.store().stat(marker) for marker in saved["value"])
+        committed = saved is LATER or all(spy.store().stat(marker) for marker in saved["value"])
         return not committed or load_state(saved, spy.store()) != LATER
     return True
 

@@ -85,7 +85,7 @@ def writers_lose(seed, remote=False):
 def remote_writers_lose(seed):
     """They list before their heartbeat is written, as the worst order of the two would have it."""
     with (
-        mock.patch("artifact_stash.repository.repository.REMOTE_REQUESTS", 1),
+        mock.patch("artifact_stash.runtime.monitor.REMOTE_REQUESTS", 1),
         mock.patch("artifact_stash.driver.backend.REMOTE_REQUESTS", 1),
     ):
         return writers_lose(seed, remote=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import OrderedDict
 from dataclasses import replace
 from functools import partial
@@ -17,13 +16,13 @@ from ..offload.marker import is_marker
 from ..offload.walker import Trail, rebuild
 from ..runtime.deadline import HOUR, Deadline
 from ..store.scoped import OutsideScopeError
+from ..store.serving import monitor_of, try_offloading
 from ..store.store import Scope, Store
 
 __all__ = ["OffloadingStateStore", "OffloadingTraceSink"]
 
 _PREVIEW_CHARS = 200  # short, because each turn's events repeat the whole history's previews
 _CARRIER = "artifact-stash"
-_log = logging.getLogger("artifact_stash")
 
 
 class OffloadingTraceSink:
@@ -42,7 +41,7 @@ class OffloadingTraceSink:
         preview_chars: int = _PREVIEW_CHARS,
         compact: bool = False,
     ) -> None:
-        self._sink = sink
+        self._sink, self._artifacts = sink, artifact_store
         options = (threshold_chars, preview_chars, compact)
         self._new_shrinker = partial(_Shrinker, artifact_store, *options)
         self._shrink, self._memory = self._new_shrinker(), Deadline(HOUR)
@@ -52,13 +51,9 @@ class OffloadingTraceSink:
         # them long before gc could take them.
         if self._memory.passed():
             self._shrink, self._memory = self._new_shrinker(), Deadline(HOUR)
-        try:
-            data, metadata = self._shrink((event.data, event.metadata))
-            event = replace(event, data=data, metadata=metadata)
-        except Exception as error:
-            _log.warning(
-                "Tracing %s inline, because offloading failed: %s", event.event_type, error
-            )
+        shrink = partial(self._shrink, (event.data, event.metadata))
+        if small := try_offloading(self._artifacts, f"the event {event.event_type}", shrink):
+            event = replace(event, data=small[0], metadata=small[1])
         self._sink.emit(event)
 
 
@@ -95,10 +90,10 @@ class OffloadingStateStore:
         store = self._store_for(thread_id)
         try:
             fields = OrderedDict(state.to_dict())  # which, unlike a dict, is never put in blocks
-            fields = _Shrinker(store, *self._options)(fields)
+            fields = monitor_of(store).try_saving(partial(_Shrinker(store, *self._options), fields))
             small = type(state).from_dict({**fields, "steps": [*map(_as_step, fields["steps"])]})
         except ArtifactStoreError as error:
-            _log.warning("Saving %r inline, because offloading failed: %s", thread_id, error)
+            monitor_of(store).went_inline(repr(thread_id), error)
             small = state
         stored = self._states.save_state(thread_id, small, revision=revision, metadata=metadata)
         return replace(stored, state=state)

@@ -3,7 +3,6 @@
 Annotations here are real types, not strings: frameworks build the tools' schemas from them.
 """
 
-import asyncio
 import functools
 import inspect
 import json
@@ -26,6 +25,7 @@ from ..offload.functions import collect_artifactized_fields, hydrate_value
 from ..offload.target import target_for
 from ..offload.upload import OnError
 from ..reading import search
+from ..store.serving import to_thread
 from ..store.store import Store
 from .callables import Tool, is_kind, name_of
 from .tool_replies import Reader, Reply, fit, needle_of
@@ -129,8 +129,8 @@ def _wrap(tool: Tool, dehydrate: Callable[[Any, ArtifactStore], Any]) -> Tool:
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         if (store := current_store()) is None:
             return await tool(*args, **kwargs)
-        call, args, kwargs = await asyncio.to_thread(begin, store, args, kwargs)
-        return await asyncio.to_thread(finish, store, call, await tool(*args, **kwargs))
+        call, args, kwargs = await to_thread(store, begin, store, args, kwargs)
+        return await to_thread(store, finish, store, call, await tool(*args, **kwargs))
 
     is_async = is_kind(tool, inspect.iscoroutinefunction)
     return functools.update_wrapper(awaited if is_async else plain, tool)

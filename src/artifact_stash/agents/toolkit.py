@@ -6,14 +6,14 @@ import functools
 import inspect
 import logging
 import re
-from asyncio import to_thread
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, closing, suppress
 from typing import Any
 
 from .. import ids, media
 from ..errors import ArtifactNotFoundError
 from ..offload.walker import rebuild, unshared
+from ..store.serving import to_thread
 from ..store.store import Store, namespace_of
 from . import excerpt, results
 from .callables import Tool, is_kind, name_of
@@ -39,16 +39,29 @@ class ArtifactToolkit:
         if not (isinstance(scope, Store) and isinstance(read_from, Store | None)):
             raise TypeError("ArtifactToolkit takes a scope, such as open_store(url).scope(name).")
         check_options(max_chars)
-        self._scope, self.max_chars = scope, max_chars
+        self.scope, self.max_chars = scope, max_chars
         self._reader = Reader(read_from or scope, max_chars)
         self.tools: list[Callable[..., dict[str, Any]]] = three_tools(self._answer)
 
+    @functools.cached_property
+    def atools(self) -> list[Callable[..., Awaitable[dict[str, Any]]]]:
+        """The `tools`, awaitable. They run on the store's own threads."""
+
+        def awaitable(tool: Tool) -> Tool:
+            async def call(*args: Any, **kwargs: Any) -> Any:
+                return await to_thread(self.scope, tool, *args, **kwargs)
+
+            return functools.update_wrapper(call, tool)
+
+        return [*map(awaitable, self.tools)]
+
     def keep_alive(self) -> None:
         """Count as use of the scope, so that gc's age for it starts again. It never raises."""
-        namespace_of(self._scope).record_use()
+        namespace_of(self.scope).record_use()
 
     async def akeep_alive(self) -> None:
-        await to_thread(self.keep_alive)
+        if namespace_of(self.scope).is_use_due():
+            await to_thread(self.scope, self.keep_alive)
 
     def shorten(self, result: Any, *, tool_name: str | None = None) -> Any:
         """The result itself if its text fits; else an excerpt of at most 2,000 characters.
@@ -82,17 +95,17 @@ class ArtifactToolkit:
         )
 
     async def ashorten(self, result: Any, *, tool_name: str | None = None) -> Any:
-        return await to_thread(self.shorten, result, tool_name=tool_name)
+        return await to_thread(self.scope, self.shorten, result, tool_name=tool_name)
 
     async def aresolve(self, arguments: Any) -> Any:
-        return await to_thread(self.resolve, arguments)
+        return await to_thread(self.scope, self.resolve, arguments)
 
     def wrap(self, tool: Tool) -> Tool:
         """The tool, with its arguments resolved and its result shortened.
 
         It may be plain or async, and a generator stays one. Its name, signature and docstring stay.
         """
-        if tool in self.tools:
+        if getattr(tool, "__wrapped__", tool) in self.tools:
             return tool
         shorten = functools.partial(self.shorten, tool_name=name_of(tool))
 
@@ -104,16 +117,18 @@ class ArtifactToolkit:
             return shorten(bound(args, kwargs)())
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
-            return await to_thread(shorten, await (await to_thread(bound, args, kwargs))())
+            return await to_thread(
+                self.scope, shorten, await (await to_thread(self.scope, bound, args, kwargs))()
+            )
 
         def generator(*args: Any, **kwargs: Any) -> Iterator[Any]:
             with closing(bound(args, kwargs)()) as values:
                 yield from map(shorten, values)
 
         async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            async with aclosing((await to_thread(bound, args, kwargs))()) as values:
+            async with aclosing((await to_thread(self.scope, bound, args, kwargs))()) as values:
                 async for value in values:
-                    yield await to_thread(shorten, value)
+                    yield await to_thread(self.scope, shorten, value)
 
         kinds: list[tuple[Callable[[Any], bool], Tool]] = [
             (inspect.iscoroutinefunction, awaited),
@@ -158,7 +173,7 @@ class ArtifactToolkit:
     def _put(self, data: str | bytes, media_type: str, tool_name: str | None) -> str | None:
         metadata = {"kind": "tool_result", **({"tool_name": tool_name} if tool_name else {})}
         try:
-            ref = self._scope.put(data, media_type=media_type, metadata=metadata)
+            ref = self.scope.put(data, media_type=media_type, metadata=metadata)
         except Exception as error:
             _log.warning("Most of a tool's result is lost, because its put failed: %s", error)
             return None

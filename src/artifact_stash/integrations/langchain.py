@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from artifact_stash import ArtifactStoreError, Scope, Store
 from artifact_stash.agents import ArtifactToolkit
+from artifact_stash.aio import to_thread
 from artifact_stash.integrations import Conversations, Toolkits
 
 from ._extras import needs
@@ -64,11 +64,11 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
         if request.tool_call["name"] in self._names:
             return await handler(request)
         toolkit = self._toolkit(request.runtime.config)
-        resolved = await to_thread(_resolved, toolkit, request)
+        resolved = await to_thread(toolkit.scope, _resolved, toolkit, request)
         if isinstance(resolved, ToolMessage):
             return resolved
         whole = await handler(resolved)
-        result: Result = await to_thread(_shortened, toolkit, whole, request)
+        result: Result = await to_thread(toolkit.scope, _shortened, toolkit, whole, request)
         return result
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
@@ -88,7 +88,11 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
         def tool(**arguments: Any) -> dict[str, Any]:
             return self._toolkit(ensure_config()).tools[number](**arguments)
 
-        return StructuredTool.from_function(tool, parse_docstring=True)
+        @functools.wraps(signature)
+        async def atool(**arguments: Any) -> dict[str, Any]:
+            return await self._toolkit(ensure_config()).atools[number](**arguments)
+
+        return StructuredTool.from_function(tool, atool, parse_docstring=True)
 
 
 def _resolved(toolkit: ArtifactToolkit, request: ToolCallRequest) -> ToolCallRequest | ToolMessage:

@@ -7,7 +7,6 @@ import builtins
 import copy
 import functools
 import logging
-from asyncio import to_thread
 from collections import deque
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +14,7 @@ from contextvars import copy_context
 from typing import Any, cast
 
 from artifact_stash import Scope, Store
+from artifact_stash.aio import to_thread
 from artifact_stash.integrations import Conversations, StateSaver
 
 from ._extras import needs
@@ -148,7 +148,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         saved = await self.saver.aget_tuple(config)
-        return saved and await to_thread(self._whole, saved)
+        return saved and await self._awhole(saved)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         """Loads a few ahead, side by side, once the caller has shown that it wants more."""
@@ -167,7 +167,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         is_first = True
         try:
             async for saved in self.saver.alist(config, **options):
-                loads.append(asyncio.create_task(to_thread(self._whole, saved)))
+                loads.append(asyncio.create_task(self._awhole(saved)))
                 if is_first or len(loads) >= _MOST_AHEAD:
                     is_first = False
                     yield await loads.popleft()
@@ -187,14 +187,14 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Histories:
         saved = await self.saver.aget_delta_channel_history(config=config, channels=channels)
-        return await to_thread(self._whole_histories, config, saved)
+        return await to_thread(self._scope(config), self._whole_histories, config, saved)
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         return self._whole_transcript(config, self.saver.get_transcript(config=config, ref=ref))
 
     async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         saved = await self.saver.aget_transcript(config=config, ref=ref)
-        return await to_thread(self._whole_transcript, config, saved)
+        return await to_thread(self._scope(config), self._whole_transcript, config, saved)
 
     # Copying and deleting. At every step, each checkpoint that exists has its artifacts.
 
@@ -203,7 +203,9 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         self.saver.copy_thread(source_thread_id, target_thread_id)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await to_thread(self._fork, source_thread_id, target_thread_id)
+        await to_thread(
+            self._threads.scope(source_thread_id), self._fork, source_thread_id, target_thread_id
+        )
         await self.saver.acopy_thread(source_thread_id, target_thread_id)
 
     def delete_thread(self, thread_id: str) -> None:
@@ -212,7 +214,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self.saver.adelete_thread(thread_id)
-        await to_thread(self._clear, [thread_id])
+        await self._aclear([thread_id])
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         self.saver.prune(thread_ids, strategy=strategy)
@@ -220,7 +222,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await self.saver.aprune(thread_ids, strategy=strategy)
-        await to_thread(self._clear, thread_ids if strategy == "delete" else [])
+        await self._aclear(thread_ids if strategy == "delete" else [])
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """The artifacts stay until their thread goes, since other runs may share them."""
@@ -235,6 +237,14 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
     def _clear(self, thread_ids: Sequence[str]) -> None:
         for thread_id in thread_ids:
             self._threads.scope(thread_id).clear()
+
+    async def _aclear(self, thread_ids: Sequence[str]) -> None:
+        """Their checkpoints are gone, so cancelling must not leave their content behind."""
+        scopes = map(self._threads.scope, thread_ids)
+        await asyncio.shield(asyncio.gather(*(to_thread(scope, scope.clear) for scope in scopes)))
+
+    async def _awhole(self, saved: CheckpointTuple) -> CheckpointTuple:
+        return await to_thread(self._scope(saved.config), self._whole, saved)
 
     def _scope(self, config: RunnableConfig) -> Scope:
         return self._threads.scope(str(config["configurable"]["thread_id"]))

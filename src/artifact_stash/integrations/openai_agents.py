@@ -8,13 +8,13 @@ import inspect
 import json
 import logging
 import os
-from asyncio import to_thread
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from artifact_stash import ArtifactNotFoundError, ArtifactStoreError, Scope, Store, hydrate_value
+from artifact_stash.aio import to_thread
 from artifact_stash.integrations import Conversations, Toolkits, atry_offloading
 
 from ._extras import needs
@@ -87,11 +87,13 @@ class OffloadingSession:
         async def replace_suffix(start: int, items: list[Item]) -> Any:
             return await snapshot.replace_suffix(start, await self._offload(items))
 
-        whole = await to_thread(self._restore, snapshot.items)
+        whole = await to_thread(self.scope, self._restore, snapshot.items)
         return dataclasses.replace(snapshot, items=whole, replace_suffix=replace_suffix)
 
     async def get_items(self, limit: int | None = None, *, wrapper: Any = None) -> list[Item]:
-        return await to_thread(self._restore, await self._call("get_items", wrapper, limit))
+        return await to_thread(
+            self.scope, self._restore, await self._call("get_items", wrapper, limit)
+        )
 
     async def add_items(self, items: list[Item], *, wrapper: Any = None) -> None:
         await self._call("add_items", wrapper, await self._offload(items))
@@ -99,14 +101,14 @@ class OffloadingSession:
     async def pop_item(self, *, wrapper: Any = None) -> Item | None:
         await self.get_items(1, wrapper=wrapper)  # if it cannot be restored, it must stay
         saved = await self._call("pop_item", wrapper)
-        return saved and (await to_thread(self._restore, [saved]))[0]
+        return saved and (await to_thread(self.scope, self._restore, [saved]))[0]
 
     async def clear_session(self, *, wrapper: Any = None) -> None:
         """The SDK also compacts this way, so only the items' artifacts go, and not the scope."""
         cleared = await self._call("get_items", wrapper, _EVERY_ITEM)
         await self._call("clear_session", wrapper)
         try:
-            await to_thread(self._delete_artifacts, cleared)
+            await to_thread(self.scope, self._delete_artifacts, cleared)
         except ArtifactStoreError as error:  # raising would keep a compaction from saving its items
             log.warning("The artifacts of %r are left for gc: %s", self.scope.name, error)
 
@@ -210,10 +212,8 @@ class _Reading:
     number: int
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> str:
-        tool, given = self.toolkits.get(context).tools[self.number], _parsed(arguments)
-        return json.dumps(
-            await to_thread(tool, *map(given.get, inspect.signature(tool).parameters))
-        )
+        tool, given = self.toolkits.get(context).atools[self.number], _parsed(arguments)
+        return json.dumps(await tool(*map(given.get, inspect.signature(tool).parameters)))
 
 
 def _wrapped(tool: FunctionTool, toolkits: Toolkits) -> FunctionTool:

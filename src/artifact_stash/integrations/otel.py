@@ -1,4 +1,4 @@
-"""OpenTelemetry spans without their large attributes."""
+"""OpenTelemetry: spans without their large attributes, and a store's own spans and metrics."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from artifact_stash import Scope, Store
-from artifact_stash.integrations import Conversations, StateSaver
+from artifact_stash.integrations import Conversations, StateSaver, observe
 
 from ._extras import needs
 
 with needs("otel"):
+    from opentelemetry.metrics import MeterProvider
     from opentelemetry.sdk.trace import Event, ReadableSpan
     from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+    from opentelemetry.trace import TracerProvider
 
-__all__ = ["OffloadingSpanExporter", "restore_attributes"]
+    from ._instruments import Instruments, untraced
+
+__all__ = ["OffloadingSpanExporter", "instrument", "restore_attributes"]
 
 Attributes = Mapping[str, Any] | None
 
@@ -41,12 +45,9 @@ class OffloadingSpanExporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         # Often only one span of a trace names the conversation.
         named = {_trace_of(span): name for span in spans if (name := _conversation(span))}
-        small = [
-            self._small(
-                span, self._conversations.scope(_conversation(span) or named.get(_trace_of(span)))
-            )
-            for span in spans
-        ]
+        names = [_conversation(span) or named.get(_trace_of(span)) for span in spans]
+        with untraced():
+            small = [*map(self._small, spans, map(self._conversations.scope, names))]
         return self._exporter.export(small)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -74,6 +75,19 @@ class OffloadingSpanExporter(SpanExporter):
         saved = zip(whole, plain, self._states.save(plain, scope), strict=True)
         changed = {name: _as_text(small) for name, value, small in saved if small is not value}
         return {**whole, **changed} if changed else None
+
+
+def instrument(
+    store: Store,
+    *,
+    tracer_provider: TracerProvider | None = None,
+    meter_provider: MeterProvider | None = None,
+) -> None:
+    """Turn on spans and metrics for the store, its scopes and its encrypted stores.
+
+    The providers are the global ones by default. Calling it again replaces them.
+    """
+    observe(store, Instruments(tracer_provider, meter_provider))
 
 
 def restore_attributes(attributes: Attributes, store: Store) -> dict[str, Any]:

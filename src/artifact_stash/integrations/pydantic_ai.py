@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from asyncio import to_thread
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from artifact_stash import ArtifactNotFoundError, ArtifactStoreError, Scope, Store
 from artifact_stash.agents import ArtifactToolkit
-from artifact_stash.integrations import Conversations, Toolkits, load_state, save_state
+from artifact_stash.aio import to_thread
+from artifact_stash.integrations import Conversations, Toolkits, asave_state, load_state, save_state
 
 from ._extras import needs
 
@@ -54,7 +54,7 @@ class ArtifactCapability(AbstractCapability[Any]):
         """A store has no place in an agent's spec."""
 
     def get_toolset(self) -> Callable[[RunContext[Any]], FunctionToolset[Any]]:
-        return lambda ctx: FunctionToolset(self._toolkit(ctx).tools)
+        return lambda ctx: FunctionToolset(self._toolkit(ctx).atools)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         """A run without a tool call keeps the conversation alive too."""
@@ -97,7 +97,9 @@ class _Shortening(WrapperToolset[Any]):
             error.message = await toolkit.ashorten(error.message, tool_name=name)
             raise
         is_ours = any(tool.__name__ == name for tool in toolkit.tools)
-        return result if is_ours else await to_thread(_shortened, toolkit, result, name)
+        return (
+            result if is_ours else await to_thread(toolkit.scope, _shortened, toolkit, result, name)
+        )
 
 
 def _shortened(toolkit: ArtifactToolkit, result: Any, name: str) -> Any:
@@ -127,12 +129,7 @@ def save_history(
 
     `store` is a scope, or a whole store in which the last `conversation_id` names the scope.
     """
-    named = (message.conversation_id for message in reversed(messages))
-    conversation_id = next(filter(None, named), None)
-    plain = ModelMessagesTypeAdapter.dump_python(list(messages), mode="json")
-    scope = (
-        store if isinstance(store, Scope) else Conversations(store, prefix).scope(conversation_id)
-    )
+    plain, scope, conversation_id = _to_save(messages, store, prefix)
     saved = save_state(plain, scope, threshold_chars=0)
     return saved if saved is plain else {**saved, "conversation_id": conversation_id}
 
@@ -141,8 +138,7 @@ def load_history(
     saved: Any, store: Store | Conversations, *, prefix: str = ""
 ) -> list[ModelMessage]:
     """The messages from `save_history`, or from Pydantic AI's own JSON. It may be data or text."""
-    plain = json.loads(saved) if isinstance(saved, str | bytes) else saved
-    conversation_id = plain.get("conversation_id") if isinstance(plain, dict) else None
+    plain, conversation_id = _parsed(saved)
     if isinstance(store, Scope):
         plain = load_state(plain, store)
     else:
@@ -157,10 +153,34 @@ def load_history(
 async def asave_history(
     messages: Sequence[ModelMessage], store: Store | Conversations, *, prefix: str = ""
 ) -> Any:
-    return await to_thread(save_history, messages, store, prefix=prefix)
+    plain, scope, conversation_id = _to_save(messages, store, prefix)
+    saved = await asave_state(plain, scope, threshold_chars=0)
+    return saved if saved is plain else {**saved, "conversation_id": conversation_id}
 
 
 async def aload_history(
     saved: Any, store: Store | Conversations, *, prefix: str = ""
 ) -> list[ModelMessage]:
-    return await to_thread(load_history, saved, store, prefix=prefix)
+    plain, conversation_id = _parsed(saved)
+    scope = _scope(store, prefix, conversation_id)
+    return await to_thread(scope, load_history, plain, store, prefix=prefix)
+
+
+def _to_save(
+    messages: Sequence[ModelMessage], store: Store | Conversations, prefix: str
+) -> tuple[Any, Scope, str | None]:
+    named = (message.conversation_id for message in reversed(messages))
+    conversation_id = next(filter(None, named), None)
+    plain = ModelMessagesTypeAdapter.dump_python(list(messages), mode="json")
+    return plain, _scope(store, prefix, conversation_id), conversation_id
+
+
+def _scope(store: Store | Conversations, prefix: str, conversation_id: object) -> Scope:
+    return (
+        store if isinstance(store, Scope) else Conversations(store, prefix).scope(conversation_id)
+    )
+
+
+def _parsed(saved: Any) -> tuple[Any, object]:
+    plain = json.loads(saved) if isinstance(saved, str | bytes) else saved
+    return plain, plain.get("conversation_id") if isinstance(plain, dict) else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from asyncio import to_thread
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -18,9 +17,10 @@ from ..offload.weighing import weight
 from ..runtime.concurrency import ProcessLocal
 from ..store.loading import StateReader
 from ..store.scoped import ScopedNamespace
+from ..store.serving import monitor_of, to_thread
 from ..store.store import Scope, Store, namespace_of
 from . import envelope
-from .attempt import try_offloading
+from .attempt import atry_offloading, try_offloading
 from .codec import Codec
 from .dumps import Dumps
 
@@ -52,26 +52,35 @@ class StateSaver:
 
     def save(self, values: Sequence[Any], scope: Scope) -> list[Any]:
         """All are serialised before the first request."""
-        return self._save(values, self._serialised(values, scope), scope)
+        data, small = self._serialised(values, scope), None
+        if large := self._large(data):
+            small = try_offloading(scope, partial(self._offloaded, large, scope))
+        else:
+            namespace_of(scope).record_use()
+        return self._saved(values, data, small or {}, scope)
 
     def load(self, saved: Sequence[Any], scope: Store) -> list[Any]:
-        sealed = {n: value for n, value in enumerate(saved) if envelope.is_envelope(value)}
         values = list(saved)
-        restored = _restored([*map(envelope.content_of, sealed.values())], scope)
-        for n, data in zip(sealed, restored, strict=True):
-            values[n] = self._value_of(data, isinstance(saved[n], str), scope)
+        if sealed := {n: value for n, value in enumerate(saved) if envelope.is_envelope(value)}:
+            with monitor_of(scope).observer.operation("load"):
+                restored = _restored([*map(envelope.content_of, sealed.values())], scope)
+                for n, data in zip(sealed, restored, strict=True):
+                    values[n] = self._value_of(data, isinstance(saved[n], str), scope)
         return values
 
     async def asave(self, values: Sequence[Any], scope: Scope) -> list[Any]:
-        """With a codec, the values are serialised before anything else can run and change them."""
-        if not self._codec:
-            return await to_thread(self.save, values, scope)
-        return await to_thread(self._save, values, self._serialised(values, scope), scope)
+        """The values are serialised before anything else on the loop can change them."""
+        data, small = self._serialised(values, scope), None
+        if large := self._large(data):
+            small = await atry_offloading(scope, partial(self._offloaded, large, scope))
+        elif namespace_of(scope).is_use_due():
+            await to_thread(scope, namespace_of(scope).record_use)
+        return self._saved(values, data, small or {}, scope)
 
     async def aload(self, saved: Sequence[Any], scope: Store) -> list[Any]:
         if not any(map(envelope.is_envelope, saved)):
             return list(saved)
-        return await to_thread(self.load, saved, scope)
+        return await to_thread(scope, self.load, saved, scope)
 
     def _serialised(self, values: Sequence[Any], scope: Scope) -> list[Any]:
         if not isinstance(scope, Scope):
@@ -98,14 +107,16 @@ class StateSaver:
             return self._codec.put_together(data, load)
         return data
 
-    def _save(self, values: Sequence[Any], data: list[Any], scope: Scope) -> list[Any]:
-        most = math.inf if self._threshold is None else self._threshold
-        large = {
-            n: item
-            for n, item in enumerate(data)
-            if item is not None and most < math.inf and weight(item, math.inf, most) > most
+    def _large(self, data: list[Any]) -> dict[int, Any]:
+        if (most := self._threshold) is None:
+            return {}
+        return {
+            n: x for n, x in enumerate(data) if x is not None and weight(x, math.inf, most) > most
         }
-        small = try_offloading(scope, partial(self._offloaded, large, scope)) or {}
+
+    def _saved(
+        self, values: Sequence[Any], data: list[Any], small: dict[int, Any], scope: Scope
+    ) -> list[Any]:
         return [
             envelope.seal(small[n], isinstance(value, str))
             if n in small

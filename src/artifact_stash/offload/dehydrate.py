@@ -105,7 +105,7 @@ class Dehydrator:
         self._compact, self._default = compact, default
         self._select = select
         self._on_error = on_error
-        self.uploader = Uploader(self._target, on_error)
+        self.uploader = Uploader(store, self._target, on_error)
 
     def __call__(self, value: Any) -> Any:
         plan, chosen, holds_lists = self._plan(value)
@@ -150,14 +150,13 @@ class Dehydrator:
 
     def _compacted(self, plan: Any) -> Any:
         blocks = Blocks(cast(ScopedNamespace, self._target), carrying=False)
-        try:
+
+        def store() -> Any:
             shared = Planner(Policy.for_traces(self._threshold), blocks).plan(plan, is_raw=False)
             self.uploader.sizes |= blocks.store([shared])
-        except Exception as error:
-            if self._on_error == "raise":
-                raise
-            _log.warning("Keeping a value inline, because its put failed: %s", error)
-            shared = plan
+            return shared
+
+        shared = self.uploader.attempt(store) or plan
         result = render(shared, self._preview)
         if self._max_bytes is not None and len(json.dumps(result)) > self._max_bytes:
             return render(shared, 0)

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from ..errors import ArtifactNotFoundError, ArtifactStoreError, IntegrityError
 from ..model import ArtifactRef, ArtifactStore
 from ..store.namespace import Fetched
+from ..store.serving import monitor_of
 from . import document, jsontext, marker
 from .document import Assembly, ShortMarker
 from .target import target_for
@@ -53,7 +54,8 @@ def hydrate(
     wanted: Wanted = lambda marker, trail: True,
 ) -> Any:
     """Restore the wanted markers, fetching each distinct artifact once."""
-    return _Hydration(target_for(store).fetch_many, on_missing, wanted).run([value])[0]
+    with monitor_of(store).observer.operation("load"):
+        return _Hydration(target_for(store).fetch_many, on_missing, wanted).run([value])[0]
 
 
 def hydrate_each(values: Sequence[Any], fetch_many: FetchMany) -> list[Any]:

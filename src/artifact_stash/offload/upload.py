@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import json
-import logging
-from collections.abc import Hashable, Sequence
-from itertools import islice
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 from .. import media
 from ..model import ArtifactRef
 from ..store.namespace import Upload
+from ..store.serving import monitor_of, try_offloading
 from .marker import Pending, make
 from .target import Target
 
 OnError = Literal["raise", "inline"]
 
-_MOST_WARNINGS = 3  # for one call, in which an outage may fail a thousand puts
-_log = logging.getLogger("artifact_stash")
+R = TypeVar("R")
 
 
 class Uploader:
     """Stores pending values, each distinct one once for as long as this object lives."""
 
-    def __init__(self, target: Target, on_error: OnError) -> None:
-        self._target = target
+    def __init__(self, store: object, target: Target, on_error: OnError) -> None:
+        self._store, self._target = store, target
         self._tolerant = on_error == "inline"
         self._stored: dict[Hashable, Any] = {}  # for a target that does not share by itself
         self.extra_size = 0
@@ -45,19 +44,25 @@ class Uploader:
         )
         return len(json.dumps(make(pending.kind, "", vars(ref)))) + self.extra_size
 
+    def attempt(self, store: Callable[[], R]) -> R | None:
+        """With `on_error="inline"`, None if it fails or the store is down."""
+        if self._tolerant:
+            return try_offloading(self._store, "a value", store)
+        with monitor_of(self._store).observer.operation("save"):
+            return store()
+
     def upload(self, pendings: Sequence[Pending]) -> None:
         """Give each its ref. With `on_error="inline"`, one whose put fails gets none."""
         uploads = [Upload(p.value, p.media_type, p.metadata) for p in pendings]
         if self._target.shares_equal_values:
-            refs = self._target.put_many(uploads, self._tolerant)
+            refs = self.attempt(partial(self._target.put_many, uploads, self._tolerant)) or []
         else:
-            refs = self._put_distinct(uploads)
-        for pending, ref in zip(pendings, refs, strict=True):
+            refs = self.attempt(partial(self._put_distinct, uploads)) or []
+        for pending, ref in zip(pendings, refs, strict=False):
             if not isinstance(ref, Exception):
                 pending.ref, self.sizes[ref.artifact_id] = ref, ref.size_bytes
-        failures = dict.fromkeys(ref for ref in refs if isinstance(ref, Exception))
-        for failure in islice(failures, _MOST_WARNINGS):
-            _log.warning("Keeping a value inline, because its put failed: %s", failure)
+        if failure := next((ref for ref in refs if isinstance(ref, Exception)), None):
+            monitor_of(self._store).went_inline("a value", failure)
 
     def _put_distinct(self, uploads: list[Upload]) -> list[Any]:
         keys = list(map(_identity, uploads))

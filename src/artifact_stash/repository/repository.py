@@ -23,16 +23,16 @@ from ..errors import (
     UnsupportedError,
 )
 from ..model import Artifact, ArtifactRef, ArtifactStat
-from ..runtime.concurrency import REMOTE_REQUESTS, Workers
 from ..runtime.deadline import HOUR, Deadline
+from ..runtime.monitor import Monitor
 from . import layout, objects, sidecar
 from .catalog import Catalog
 from .inventory import ListedArtifact, ListedScope
-from .logged import LoggedBackend
 from .payloads import PLAIN, Form, Payloads, is_large_block, may_shrink
 from .probe import Probe
 from .signals import WHOLE_STORE, Signals
 from .versions import Versions
+from .watched import WatchedBackend
 
 DELETE_BATCH = 1000
 
@@ -48,9 +48,10 @@ class Repository:
     """
 
     def __init__(self, backend: Backend, compress: bool = False) -> None:
-        self._backend = backend = LoggedBackend(backend)
+        self.monitor = Monitor(str(backend), backend.remote)
+        self._backend = backend = WatchedBackend(backend, self.monitor)
         self.remote = backend.remote
-        self.workers = Workers(REMOTE_REQUESTS if backend.remote else 1)
+        self.workers = self.monitor.requests
         self.catalog = Catalog(backend, self.workers)
         self.signals = Signals(backend, self.workers)
         self.versions = Versions(backend)
@@ -327,7 +328,7 @@ class Repository:
         return Probe(self._backend, scope_key)
 
     def close(self) -> None:
-        self.workers.close()
+        self.monitor.close()
         self._backend.close()
 
 

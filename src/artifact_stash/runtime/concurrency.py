@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -57,6 +58,7 @@ class Task(Generic[R]):
     def __init__(self, call: Callable[[], R], future: Future[R] | None) -> None:
         self._call = call
         self._future = future
+        self.has_thread = future is not None
 
     def result(self) -> R:
         if self._future is None or self._future.cancel():
@@ -74,7 +76,10 @@ class Task(Generic[R]):
 
 
 class Workers:
-    """A thread pool. With one worker, every call is made in the caller's thread."""
+    """A thread pool, whose calls see their caller's context variables.
+
+    With one worker, every call is made in the caller's thread.
+    """
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -84,8 +89,14 @@ class Workers:
         if self._count > 1:
             # Pools refuse work once the main thread has ended, as in an atexit handler.
             with suppress(RuntimeError):
-                return Task(call, self._pool.get().submit(call))
+                return Task(call, self._pool.get().submit(copy_context().run, call))
         return Task(call, None)
+
+    async def run(self, call: Callable[[], R]) -> R:
+        """Cancelling withdraws a call that has not begun. One that has is left to finish."""
+        from asyncio import wrap_future
+
+        return await wrap_future(self._pool.get().submit(copy_context().run, call))
 
     def map(
         self, function: Callable[[T], R], items: Iterable[T], ahead: int | None = None
@@ -130,9 +141,9 @@ class Workers:
     def each(self, function: Callable[[T], object], items: Iterable[T]) -> None:
         deque(self.map(function, items), maxlen=0)
 
-    def close(self) -> None:
+    def close(self, wait: bool = True) -> None:
         if pool := self._pool.pop():
-            pool.shutdown()
+            pool.shutdown(wait)
 
 
 def _new_pool(count: int) -> ThreadPoolExecutor:

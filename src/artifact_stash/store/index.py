@@ -103,6 +103,9 @@ class ScopeIndex:
                 if ids.scope_key_of(artifact_id) in self._ancestors
             }
 
+    def is_touch_due(self) -> bool:
+        return self._presence.heartbeat.passed() and self._presence.next_touch.passed()
+
     def touch(self, patient: bool) -> None:
         """Count as use, if the scope holds anything. If `patient`, leave a failure time to pass."""
         presence = self._presence
@@ -114,7 +117,7 @@ class ScopeIndex:
                 else:  # whoever fills it has used it
                     presence.next_touch = Deadline(HEARTBEAT_TRUST)
 
-        if presence.heartbeat.passed() and (not patient or presence.next_touch.passed()):
+        if self.is_touch_due() if patient else presence.heartbeat.passed():
             with self._after(announce_if_in_use):
                 pass
 

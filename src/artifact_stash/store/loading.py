@@ -9,8 +9,8 @@ from functools import partial
 from .. import ids
 from ..errors import BackendError
 from ..model import ArtifactRef
-from ..runtime.concurrency import Task
 from ..runtime.deadline import Deadline
+from ..runtime.outage import Attempt
 from .cache import CachedPayload
 from .index import LISTING_TRUST
 from .namespace import Fetched
@@ -25,7 +25,7 @@ class StateReader:
     def __init__(self, namespace: ScopedNamespace) -> None:
         self._namespace, self._cache = namespace, namespace.cache.get()
         self._cached: list[str] = []
-        self._confirmation: Task[bool] | None = None
+        self._confirmation: Attempt[bool] | None = None
 
     def fetch_many(self, refs: Sequence[ArtifactRef]) -> Generator[Fetched, None, None]:
         index, arrival = self._namespace.index, self._namespace.index.arrival
@@ -63,7 +63,7 @@ class StateReader:
             if cached:
                 if not self._cached and cached.confirmed.passed():
                     confirm = partial(self._confirm, artifact_id, cached)
-                    self._confirmation = self._namespace.repository.workers.start(confirm)
+                    self._confirmation = self._namespace.monitor.outage.attempt(confirm)
                 self._cached.append(artifact_id)
         return found
 

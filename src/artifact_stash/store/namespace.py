@@ -37,7 +37,7 @@ class Namespace:
     shares_equal_values = False
 
     def __init__(self, repository: Repository, cache: ProcessLocal[ScopeCache]) -> None:
-        self.repository, self.cache = repository, cache
+        self.repository, self.monitor, self.cache = repository, repository.monitor, cache
 
     def admits(self, artifact_id: str) -> bool:
         """Whether such an id can be read here."""
@@ -46,6 +46,10 @@ class Namespace:
     def copies_of(self, artifact_ids: Collection[str]) -> dict[str, str | None]:
         """For each of the ids that is an ancestor's: a fork's own copy, or None for none."""
         return {}
+
+    def is_use_due(self) -> bool:
+        """Whether `record_use` would make a request."""
+        return False
 
     def record_use(self) -> None:
         """Note for gc that the namespace is in use. It never raises."""

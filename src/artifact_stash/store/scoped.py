@@ -16,6 +16,7 @@ from ..driver.source import MIB
 from ..errors import AccessDeniedError, ArtifactNotFoundError, ArtifactStoreError, IntegrityError
 from ..model import Artifact, ArtifactRef, ArtifactStat
 from ..runtime.concurrency import ProcessLocal
+from ..runtime.outage import means_outage
 from .cache import LARGEST_PAYLOAD, CachedPayload
 from .index import Claim, ScopeIndex
 from .namespace import Fetched, Namespace, Upload, catching, checked
@@ -73,11 +74,16 @@ class ScopedNamespace(Namespace):
         foreign = list(filter(self._is_foreign, artifact_ids))
         return self.index.copies_of(foreign) if foreign else {}
 
+    def is_use_due(self) -> bool:
+        return self.index.is_touch_due() and not self.monitor.outage.is_paused()
+
     def record_use(self) -> None:
         try:
-            self.index.touch(patient=True)
+            if self.is_use_due():
+                self.monitor.outage.attempt(partial(self.index.touch, patient=True)).result()
         except Exception as error:
-            _log.warning("Cannot record that the scope %r is in use: %s", self.name, error)
+            if not (means_outage(error) and self.monitor.outage.is_on):
+                _log.warning("Cannot record that the scope %r is in use: %s", self.name, error)
 
     def read(self, ref: object, action: Callable[[str, str | None], R]) -> R:
         artifact_id, digest = ids.parse_ref(ref)
@@ -111,7 +117,9 @@ class ScopedNamespace(Namespace):
     def get(self, ref: object) -> Artifact:
         def load(artifact_id: str, digest: str | None) -> Artifact:
             (cached,) = self._find_cached([artifact_id])
-            if cached and cached.stat and digest in (None, cached.digest):
+            is_hit = bool(cached and cached.stat and digest in (None, cached.digest))
+            self.monitor.observer.cache(int(is_hit), int(not is_hit))
+            if cached and cached.stat and is_hit:
                 stat = _unshared(cached.stat)
                 return Artifact(ref=stat.ref, data=cached.data, created_at=stat.created_at)
             with self.noting_damage(artifact_id):
@@ -132,6 +140,7 @@ class ScopedNamespace(Namespace):
             cached = find_cached([copies.get(i) or i for i in given])
         values = [c.value_for(ref) if c else None for ref, c in zip(refs, cached, strict=True)]
         absent = [ref for ref, value in zip(refs, values, strict=True) if value is None]
+        self.monitor.observer.cache(len(refs) - len(absent), len(absent))
         with closing(super().fetch_many(absent)) as fetched:
             for value in values:
                 yield next(fetched) if value is None else value

@@ -58,11 +58,13 @@ class Store:
         Files and iterables are streamed, and a file is left open. Bad arguments raise `TypeError`
         or `ValueError` before anything is written; an error from the source passes unchanged.
         """
-        return self._namespace.put(data, media_type, metadata)
+        with self._namespace.monitor.observer.operation("put"):
+            return self._namespace.put(data, media_type, metadata)
 
     def get(self, ref: object) -> Artifact:
         """The artifact, verified against its sidecar and any digest that the ref holds."""
-        return self._namespace.get(ref)
+        with self._namespace.monitor.observer.operation("get"):
+            return self._namespace.get(ref)
 
     def open(self, ref: object) -> BinaryIO:
         """The payload as a binary stream, in bounded memory.

@@ -87,6 +87,9 @@ class AsyncStore:
     def scope(self, name: str) -> AsyncScope:
         return AsyncScope(self.store.scope(name))
 
+    def encrypted(self, key: bytes) -> AsyncStore:
+        return AsyncStore(self.store.encrypted(key))
+
     async def scopes(self, prefix: str = "") -> AsyncIterator[AsyncScope]:
         for scope in await to_thread(self.store, lambda: [*self.store.scopes(prefix)]):
             yield AsyncScope(scope)

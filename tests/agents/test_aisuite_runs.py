@@ -117,7 +117,7 @@ def test_an_outage_keeps_events_and_state_inline(spy, caplog):
     OffloadingStateStore(states, scope).save_state("a", state)
     assert sink.events[0].data == {"input": BIG}
     assert states.load_state("a").state == state
-    assert caplog.text.count("the service is down") == 2
+    assert caplog.text.count("the service is down") == 1  # one warning for the outage
 
     spy.mend()
     tracer.emit(original := event())

@@ -1,6 +1,8 @@
 import asyncio
+import contextvars
 import copy
 import operator
+import os
 import threading
 import uuid
 from contextlib import asynccontextmanager
@@ -9,6 +11,7 @@ from statistics import mean
 from typing import Annotated, TypedDict
 
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from langchain_core.messages import HumanMessage
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import empty_checkpoint
@@ -25,12 +28,14 @@ from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
 
 from artifact_stash import ArtifactNotFoundError, BackendError, open_store
+from artifact_stash.integrations import Conversations
+from artifact_stash.integrations.langchain import ArtifactMiddleware
 from artifact_stash.integrations.langgraph import OffloadingSaver
 from artifact_stash.offload.compact import Policy
 from tests.frameworks import common, postgres, workload
 from tests.frameworks.common import LOG, LOOKALIKES
 from tests.frameworks.graphs import THREAD, agent, ask, converse, delta, size_of, sqlite
-from tests.support.backends import Spy, backend_at, ids, objects
+from tests.support.backends import Spy, backend_at, ids, objects, read
 from tests.support.histories import long_turn, source
 from tests.support.pages import ROOT
 from tests.support.releases import release
@@ -368,6 +373,45 @@ def test_under_encryption_nothing_is_offloaded(spy, caplog):
     saver = OffloadingSaver(InMemorySaver(serde=EncryptedSerializer(Cipher())), spy.store())
     assert outputs(converse(agent(saver, 5000), 2))[0] == source(0, 5000)
     assert not ids(spy.store()) and caplog.text.count("encrypts") == 1
+
+
+def test_each_tenant_has_a_key_and_nothing_is_stored_plain(spy, inner, caplog):
+    tenant = contextvars.ContextVar("tenant")
+    keys = {name: AESGCM.generate_key(256) for name in ("t", "other")}
+
+    class Cipher:
+        def encrypt(self, plain):
+            nonce = os.urandom(12)
+            return "aes", nonce + AESGCM(keys[tenant.get()]).encrypt(nonce, plain, None)
+
+        def decrypt(self, name, secret):
+            return AESGCM(keys[tenant.get()]).decrypt(secret[:12], secret[12:], None)
+
+    def graph_for(choose_key):
+        conversations = Conversations(lambda thread: store.encrypted(choose_key(thread)))
+        middleware = [ArtifactMiddleware(conversations)]
+        return workload.agent(OffloadingSaver(inner, conversations), middleware=middleware)
+
+    inner.serde, store = EncryptedSerializer(Cipher()), spy.store()
+    graph = graph_for(keys.get)
+    tenant.set("t")
+    for turn in range(10):
+        state = graph.invoke(workload.question(turn), THREAD)
+    assert "artifact://" in state["messages"][-2].content and not caplog.records
+    assert "artifact_stash" in inner.get(THREAD)["channel_values"]["messages"]
+    assert next(graph.get_state_history(THREAD)).values == state
+    assert not any(b"def " in read(spy, info.key) for info in objects(spy))
+    with pytest.raises(ArtifactNotFoundError, match="another encryption key"):
+        graph_for(lambda _: keys["other"]).get_state(THREAD)
+
+    plain = Spy()
+    middleware = [ArtifactMiddleware(plain.store())]
+    graph = workload.agent(OffloadingSaver(inner, plain.store()), middleware=middleware)
+    inner.delete_thread("t")
+    for turn in (4, 9):
+        state = graph.invoke(workload.question(turn), THREAD)
+    assert len(state["messages"][-2].content) > 20_000
+    assert not objects(plain) and len(caplog.records) == 2
 
 
 def test_the_allowlist_reaches_the_offloaded_values(spy):

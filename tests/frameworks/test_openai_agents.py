@@ -19,6 +19,7 @@ from agents import (
     ToolOutputText,
     function_tool,
 )
+from agents.extensions.memory.encrypt_session import EncryptedSession
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from artifact_stash import BackendError
@@ -273,3 +274,17 @@ def test_a_clear_also_takes_what_a_popped_item_left(spy):
 
     asyncio.run(main(OffloadingSession(SQLiteSession("s"), spy.store())))
     assert not ids(spy.store())
+
+
+@pytest.mark.parametrize("is_encrypted", [False, True])
+def test_around_an_encrypted_session_nothing_is_stored_plain(spy, caplog, is_encrypted):
+    store = spy.store().encrypted(bytes(32)) if is_encrypted else spy.store()
+    items = [{"role": "user", "content": common.LOG}]
+
+    async def main(name):
+        session = OffloadingSession(EncryptedSession(name, SQLiteSession(name), "secret"), store)
+        await session.add_items(items)
+        return await session.get_items()
+
+    assert asyncio.run(main("a")) == asyncio.run(main("b")) == items
+    assert (len([*store.list()]), len(caplog.records)) == ((2, 0) if is_encrypted else (0, 1))

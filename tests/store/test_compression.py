@@ -249,7 +249,7 @@ def test_a_scope_shares_a_value_that_it_holds_in_the_other_form(spy):
 
 def test_copy_stores_as_its_destination_is_set_and_skips_either_form(spy):
     value = history(40, 8000)
-    markers = dehydrate_value(value, spy.store().scope("a"), compact=True)
+    markers = dehydrate_value(value, spy.store().scope("a"), threshold_chars=2000)
     packed, unpacked = Spy(), Spy()
     count = copy_artifacts(spy.store(), packed.store("zstd")).copied
     assert copy_artifacts(packed.store(), unpacked.store()).copied == count
@@ -373,3 +373,10 @@ def test_a_strangers_backend_gets_it_unless_it_has_its_own(monkeypatch, spy, str
     monkeypatch.setattr("artifact_stash.driver.backend.class_for", lambda scheme: Theirs)
     ref = open_store("theirs://x?compression=zstd").put(SMALL)
     assert data_key(spy, ref).endswith(".zst") is is_ours
+
+
+def test_a_large_block_stays_compressed_in_a_copy_to_any_store(spy):
+    dehydrate_value(history(40, 8000), spy.store().scope("a"), compact=True)
+    copy_artifacts(spy.store(), (other := Spy()).store())
+    packed = [key for key in keys(spy) if key.endswith(".zst")]
+    assert packed and packed == [key for key in keys(other) if key.endswith(".zst")]

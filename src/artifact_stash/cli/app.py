@@ -47,7 +47,8 @@ _logger = logging.getLogger("artifact_stash")
 
 class _LogLines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(f"{record.levelname.title()}: {printable(record.getMessage())}", err=True)
+        if record.module != "outage":  # no command saves inline, and its error has the cause
+            click.echo(f"{record.levelname.title()}: {printable(record.getMessage())}", err=True)
 
 
 def _be_verbose(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:

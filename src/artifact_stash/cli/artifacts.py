@@ -138,6 +138,7 @@ def ls(store: Store, all_names: bool, name: str | None, as_json: bool) -> None:
         print_versions(store, name, as_json)
         return
     signals = namespace_of(store).repository.signals
+    Selection(store).warn_of_encrypted()
 
     def with_scopes() -> Iterator[tuple[ArtifactEntry, dict[str, str | None]]]:
         """A batch at a time, so that the names are read side by side."""
@@ -203,6 +204,7 @@ def rm(
         store.delete(ref)  # in any case, since an interrupted delete leaves the data
         return was_there
 
+    Selection(store).warn_of_encrypted()
     if name is not None:
         if refs or whole_scope or scope_prefix is not None:
             raise click.UsageError("--name goes with --scope alone.")

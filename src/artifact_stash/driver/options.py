@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import base64
+import os
 import re
 from collections.abc import Callable
 from typing import Any
 
 from ..errors import ConfigurationError
+
+KEY_BYTES = 32
 
 
 def compression(value: object) -> str:
@@ -23,8 +27,31 @@ def cache_bytes(value: object) -> int:
     return int(digits)
 
 
+def encryption_key_env(value: object) -> str:
+    key_in(variable := str(value))  # so that a setting is refused at start-up
+    return variable
+
+
+def key_in(variable: str) -> bytes:
+    """No message repeats the value, nor a name that could be a key given by mistake."""
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", variable):
+        raise ConfigurationError(
+            'The option "encryption_key_env" is the name of an environment variable, and not a key.'
+        )
+    name = variable if variable.isupper() or len(variable) < 40 else "for the encryption key"
+    if not (text := os.environ.get(variable, "").strip().strip("'\"")):
+        raise ConfigurationError(f"The variable {name} is unset or empty. Set it to the key.")
+    if not re.fullmatch("[A-Za-z0-9+/_-]{43}=?", text):
+        raise ConfigurationError(
+            f"The variable {name} does not hold a key: {KEY_BYTES} bytes in base64, as "
+            "`openssl rand -base64 32` gives."
+        )
+    return base64.urlsafe_b64decode(text[:43] + "=")
+
+
 STORE_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "compression": compression,
     "cache_bytes": cache_bytes,
+    "encryption_key_env": encryption_key_env,
 }
 """Each one's name, and the function that checks and reads its value."""

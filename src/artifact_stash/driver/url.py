@@ -113,9 +113,10 @@ class StoreURL:
         """Refuse any option but these, and any without a value."""
         for name, value in self.options.items():
             if name in STORE_OPTIONS and name not in names:
+                call = ").encrypted(key)" if name.startswith("encryption") else f", {name}=...)"
                 raise ConfigurationError(
                     f'"{name}" is an option of the store, and not of its backend. '
-                    f"Give it to open_store, or write Store(backend, {name}=...)."
+                    f"Give it to open_store, or write Store(backend{call}."
                 )
             if name not in names:
                 choices = f"The choices are: {', '.join(dict.fromkeys([*names, *STORE_OPTIONS]))}."

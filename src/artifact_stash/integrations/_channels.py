@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef, _TranscriptWrite
 
 from artifact_stash.integrations import Codec
@@ -19,10 +20,14 @@ _LONG_LIST = 5
 
 
 class ChannelCodec(Codec):
-    """The saver's own serializer makes each item's bytes, which keeps its allowlist in force."""
+    """The saver's own serializer makes each item's bytes, which keeps its allowlist in force.
+
+    Of one that encrypts, that is the serializer inside: ciphertext could not be shared.
+    """
 
     def __init__(self, serde: SerializerProtocol) -> None:
-        self._serde = serde
+        self._outer = serde
+        self._serde = serde.serde if isinstance(serde, EncryptedSerializer) else serde
 
     def dump(self, item: Any) -> Any:
         return _spelled(*self._serde.dumps_typed(item))
@@ -30,8 +35,11 @@ class ChannelCodec(Codec):
     def load(self, data: Any) -> Any:
         if isinstance(data, str):
             kind, _, text = data.partition("\n")
-            return self._serde.loads_typed((kind, text.encode("latin-1")))
-        return self._serde.loads_typed(_typed(data))
+            typed = kind, text.encode("latin-1")
+        else:
+            typed = _typed(data)
+        # The second release encrypted a value that it had to escape.
+        return (self._outer if "+" in typed[0] else self._serde).loads_typed(typed)
 
     def take_apart(self, value: Any, dump: Callable[[Any], Any], depth: int = 0) -> Any:
         def item(part: Any) -> Any:

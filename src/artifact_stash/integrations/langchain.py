@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -19,12 +20,16 @@ with needs("langchain"):
     from langchain_core.messages import ToolMessage
     from langchain_core.runnables import RunnableConfig, ensure_config
     from langchain_core.tools import StructuredTool
+    from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import Command
 
 __all__ = ["ArtifactMiddleware"]
 
 Result = ToolMessage | Command[Any]
+
+_SAVER_KEY = "__pregel_checkpointer"
+log = logging.getLogger("artifact_stash")
 
 
 class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -45,6 +50,7 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
         self._toolkits = Toolkits(store, prefix=prefix, max_chars=max_chars)
         self.tools = [self._tool(*numbered) for numbered in enumerate(self._toolkits.signatures)]
         self._names = {tool.name for tool in self.tools}
+        self._has_warned = False
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
@@ -55,7 +61,10 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
         resolved = _resolved(toolkit, request)
         if isinstance(resolved, ToolMessage):
             return resolved
-        result: Result = _shortened(toolkit, handler(resolved), request)
+        whole = handler(resolved)
+        if self._would_expose(toolkit, request):
+            return whole
+        result: Result = _shortened(toolkit, whole, request)
         return result
 
     async def awrap_tool_call(
@@ -68,6 +77,8 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
         if isinstance(resolved, ToolMessage):
             return resolved
         whole = await handler(resolved)
+        if self._would_expose(toolkit, request):
+            return whole
         result: Result = await to_thread(toolkit.scope, _shortened, toolkit, whole, request)
         return result
 
@@ -79,6 +90,18 @@ class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_model_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
         await self._toolkit(ensure_config()).akeep_alive()
         return await handler(request)
+
+    def _would_expose(self, toolkit: ArtifactToolkit, request: ToolCallRequest) -> bool:
+        """Whether the graph encrypts its checkpoints, and the store would hold plain text."""
+        saver = request.runtime.config.get("configurable", {}).get(_SAVER_KEY)
+        encrypts = isinstance(getattr(saver, "serde", None), EncryptedSerializer)
+        if (exposes := encrypts and not toolkit.scope.is_encrypted) and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "Tool results are left whole, since the graph encrypts its checkpoints and the "
+                "store does not. Give store.encrypted(key)."
+            )
+        return exposes
 
     def _toolkit(self, config: RunnableConfig) -> ArtifactToolkit:
         return self._toolkits.get(config, config.get("configurable", {}).get("thread_id"))

@@ -78,14 +78,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         self.saver, self.serde = saver, saver.serde
         self._threads = Conversations(store, prefix)
         self._threshold = threshold_bytes
-        varies = self.serde.dumps_typed("probe") != self.serde.dumps_typed("probe")
-        if varies or isinstance(self.serde, EncryptedSerializer):
-            self._threshold = None
-            log.warning(
-                "The saver's serializer encrypts, so nothing is offloaded: no bytes could be "
-                "shared, and gc could not see the ids."
-            )
-        self._states = self._new_states()
+        self._states = _States(self.serde, threshold_bytes)
 
     def __getattr__(self, name: str) -> Any:
         """Such as `setup`."""
@@ -104,7 +97,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         clone = copy.copy(self)
         clone.saver = self.saver.with_allowlist(extra_allowlist)
         clone.serde = clone.saver.serde
-        clone._states = clone._new_states()  # noqa: SLF001
+        clone._states = _States(clone.serde, self._threshold)  # noqa: SLF001
         return clone
 
     # Saving
@@ -250,18 +243,19 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         return self._threads.scope(str(config["configurable"]["thread_id"]))
 
     def _restore(self, config: RunnableConfig, values: Sequence[Any]) -> builtins.list[Any]:
-        return with_contents(values, self._states.load(contents(values), self._scope(config)))
-
-    def _new_states(self) -> StateSaver:
-        return StateSaver(ChannelCodec(self.serde), threshold_chars=self._threshold)
+        return with_contents(
+            values, self._states.offloading.load(contents(values), self._scope(config))
+        )
 
     def _small_writes(self, config: RunnableConfig, writes: Writes) -> Writes:
         values = contents([value for _, value in writes])
-        return _with_values(writes, self._states.save(values, self._scope(config)))
+        scope = self._scope(config)
+        return _with_values(writes, self._states.saving_in(scope).save(values, scope))
 
     async def _asmall_writes(self, config: RunnableConfig, writes: Writes) -> Writes:
         values = contents([value for _, value in writes])
-        return _with_values(writes, await self._states.asave(values, self._scope(config)))
+        scope = self._scope(config)
+        return _with_values(writes, await self._states.saving_in(scope).asave(values, scope))
 
     def _small(self, config: RunnableConfig, checkpoint: Checkpoint) -> Checkpoint:
         small = self._small_writes(config, [*checkpoint["channel_values"].items()])
@@ -292,6 +286,34 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         values = self._restore(config, [entry.value for entry in saved.entries])
         entries = [e._replace(value=value) for e, value in zip(saved.entries, values, strict=True)]
         return saved._replace(entries=entries)
+
+
+class _States:
+    """What a serializer would encrypt must not reach a store as plain text."""
+
+    def __init__(self, serde: Any, threshold: int | None) -> None:
+        self._serde, self._has_warned = serde, threshold is None
+        self.offloading = StateSaver(ChannelCodec(serde), threshold_chars=threshold)
+        self._inline = StateSaver(ChannelCodec(serde), threshold_chars=None)
+
+    def saving_in(self, scope: Scope) -> StateSaver:
+        if isinstance(self._serde, EncryptedSerializer):
+            if scope.is_encrypted:
+                return self.offloading
+            why = "the store does not. Give store.encrypted(key)"
+        elif self._varies:
+            why = "none of its bytes could be shared. Use LangGraph's EncryptedSerializer"
+        else:
+            return self.offloading
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning("Nothing is offloaded, since the saver's serializer encrypts and %s.", why)
+        return self._inline
+
+    @functools.cached_property
+    def _varies(self) -> bool:
+        """Not asked before the first save, since a cipher may need the caller's context."""
+        return bool(self._serde.dumps_typed("probe") != self._serde.dumps_typed("probe"))
 
 
 def _with_values(writes: Writes, saved: Sequence[Any]) -> Writes:

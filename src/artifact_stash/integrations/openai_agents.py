@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import inspect
 import json
 import logging
@@ -63,6 +64,9 @@ class OffloadingSession:
         self.session, self.session_id = session, session.session_id
         self.scope: Scope = Conversations(store, prefix).scope(str(self.session_id))
         self._threshold = threshold_chars
+        self._stays_inline = _encrypts(session) and not self.scope.is_encrypted
+        if self._stays_inline:
+            _warn_of_plain_text()
 
     @property
     def session_settings(self) -> Any:
@@ -120,7 +124,9 @@ class OffloadingSession:
     async def _offload(self, items: list[Item]) -> list[Item]:
         # No two saves share an artifact, or a clear could take one that a running save counts on.
         metadata = {"kind": _KIND, "save": os.urandom(8).hex()}
-        small = await atry_offloading(self.scope, lambda: [self._small(i, metadata) for i in items])
+        small = not self._stays_inline and await atry_offloading(
+            self.scope, lambda: [self._small(item, metadata) for item in items]
+        )
         return small or [_escaped(item) if KEY in item else item for item in items]
 
     def _small(self, item: Item, metadata: dict[str, str]) -> Item:
@@ -157,6 +163,22 @@ class OffloadingSession:
             with suppress(ArtifactNotFoundError):
                 if self.scope.stat(entry).ref.metadata.get("kind") == _KIND:
                     self.scope.delete(entry)
+
+
+def _encrypts(session: object) -> bool:
+    """By name, since that class cannot be imported without `cryptography`."""
+    if any(kind.__name__ == "EncryptedSession" for kind in type(session).__mro__):
+        return True
+    inner = getattr(session, "underlying_session", None)
+    return inner is not None and _encrypts(inner)
+
+
+@functools.cache  # once, though each conversation has a session of its own
+def _warn_of_plain_text() -> None:
+    log.warning(
+        "Nothing is offloaded, since the session encrypts and the store does not. "
+        "Give store.encrypted(key)."
+    )
 
 
 def _escaped(item: Item) -> Item:

@@ -59,6 +59,7 @@ def copy_artifacts(
     if namespace_of(destination).scope_key not in (None, namespace_of(source).scope_key):
         raise ValueError("Artifacts keep their scopes, so the destination is a whole store.")
     selection = Selection(source, scope_prefix)
+    selection.warn_of_encrypted()
     origin, target = selection.repository, namespace_of(destination).repository
     selection.require_existing()
     if origin.catalog.is_in_the_folder_of(target.catalog):

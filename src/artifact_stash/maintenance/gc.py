@@ -74,6 +74,7 @@ def collect_garbage(
     _check_age(older_than, force)
     cutoffs, deadline = Cutoffs(older_than), Deadline(TIME_ALLOWED)
     selection = Selection(store, scope_prefix)
+    selection.warn_of_encrypted()
     repository, catalog = selection.repository, selection.repository.catalog
     strict = older_than is not None and not force
     in_use = InUse(selection, keep, keep_refs, keep_scopes, force, strict)

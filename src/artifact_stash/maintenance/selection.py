@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 from .. import ids
-from ..errors import ConfigurationError
+from ..errors import AccessDeniedError, ConfigurationError
 from ..repository import Inventory
 from ..runtime.progress import Progress
 from ..store.store import Store, namespace_of
@@ -77,9 +78,22 @@ class Selection:
         """A mistyped folder or scope must not pass for a sound, empty one."""
         namespace, catalog = self.namespace, self.repository.catalog
         if catalog.folder_is_missing():
-            raise ConfigurationError(f"{self.repository} does not exist. Correct the store URL.")
+            advice = f"Correct the store URL.{self.repository.if_absent}"
+            raise ConfigurationError(f"{self.repository} does not exist. {advice}")
         if namespace.scope_key and not catalog.holds_anything(namespace.scope_key):
             raise ValueError(f"There is no scope {namespace.name!r} in {self.repository}.")
+
+    def warn_of_encrypted(self) -> None:
+        """A backup or an erasure would otherwise seem complete."""
+        if self.repository.is_encrypted:
+            return
+        with suppress(AccessDeniedError):  # rights may end at a scope
+            if folders := self.repository.catalog.encrypted_folders():
+                _log.warning(
+                    "%s also has %d encrypted folder(s), which are passed over. To reach one, "
+                    "give its key: add ?encryption_key_env=NAME to the URL.",
+                    *(self.repository, len(folders)),
+                )
 
     def warn_if_empty(self) -> None:
         """In a bucket, a mistyped prefix is an empty store."""
@@ -90,6 +104,5 @@ class Selection:
             where, suspect = f" in a scope that starts with {self.prefix!r}", "That or the URL"
         elif self.namespace.name is not None:
             where, suspect = f" in the scope {self.namespace.name!r}", "That or the URL"
-        _log.warning(
-            "Nothing is stored%s at %s. %s may be mistyped.", where, self.repository, suspect
-        )
+        message = "Nothing is stored%s at %s. %s may be mistyped.%s"
+        _log.warning(message, where, self.repository, suspect, self.repository.if_absent)

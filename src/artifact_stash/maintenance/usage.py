@@ -61,7 +61,9 @@ def measure_usage(
 
     With `scope_prefix`, only the scopes whose names start with it are counted.
     """
-    return measure_selection(Selection(store, scope_prefix), progress)
+    selection = Selection(store, scope_prefix)
+    selection.warn_of_encrypted()
+    return measure_selection(selection, progress)
 
 
 def measure_selection(selection: Selection, progress: Progress | None = None) -> UsageReport:

@@ -38,6 +38,7 @@ def verify_artifacts(
     An outage or a denial raises: it says nothing about the artifacts.
     """
     selection = Selection(store)
+    selection.warn_of_encrypted()
     repository, catalog = selection.repository, selection.repository.catalog
     selection.require_existing()
     referenced = set[str]().union(*in_sources(traces, repository).values())

@@ -45,8 +45,8 @@ class Blocks:
 
     def __init__(self, namespace: ScopedNamespace, carrying: bool) -> None:
         self._namespace, self._carrying = namespace, carrying
-        self.scope_key = namespace.scope_key
-        self.memory = namespace.cache.get().layouts
+        cache = namespace.cache.get()
+        self.scope_key, self.memory = cache.realm + namespace.scope_key, cache.memory.layouts
         self._contents: dict[Pending, Content | None] = {}
         self._arrivals: set[str | None] = set()
         self._below: dict[Pending, dict[str, int]] = {}

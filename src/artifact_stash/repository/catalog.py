@@ -49,6 +49,10 @@ class Catalog:
         folders = self._backend.list_folders(f"{layout.SCOPES}/")
         return list(filter(layout.SCOPE_KEY.fullmatch, folders))
 
+    def encrypted_folders(self) -> list[str]:
+        folders = self._backend.list_folders(f"{layout.ENCRYPTED}/")
+        return list(filter(layout.SCOPE_KEY.fullmatch, folders))
+
     def holds_anything(self, scope_key: str | None) -> bool:
         return next(self._walk(scope_key), None) is not None
 
@@ -116,7 +120,10 @@ class Catalog:
 
     def owns_path(self, path: Path) -> bool:
         """Whether this is one of the store's own folders at its root."""
-        root = layout.is_ours_at_root(path.name) and self._backend.local_root()
+        is_encrypted = path.name == layout.ENCRYPTED
+        root = (is_encrypted or layout.is_ours_at_root(path.name)) and self._backend.local_root()
+        if root and root.parent.name == layout.ENCRYPTED and is_encrypted:
+            return root.parent.resolve() == path.resolve()
         return bool(root and root.resolve() == path.parent.resolve())
 
     def linked_folders(self, parts: Sequence[str | None]) -> dict[str, str]:

@@ -16,6 +16,8 @@ NOTICES = "notices"
 ANCESTORS = "ancestors"
 VERSIONS = "versions"
 SCOPES = "scopes"
+ENCRYPTED = "encrypted"
+"""It has a folder for each key, which holds a whole store."""
 WHOLE_STORE = "store"
 """Stands in a scope key's place for the heartbeats and notices between copy and gc."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ..driver.backend import Backend, ObjectInfo, Page, pages
 from ..driver.source import Source
-from ..errors import AccessDeniedError, ObjectNotFoundError
+from ..errors import AccessDeniedError, IntegrityError, ObjectNotFoundError
 from . import layout
 
 DOCUMENT_TYPE = "application/json"
@@ -27,6 +27,14 @@ def read_whole(backend: Backend, key: str) -> bytes | None:
         return b"".join(backend.read(key))
     except ObjectNotFoundError:
         return None
+
+
+def read_leniently(backend: Backend, key: str) -> bytes | None:
+    """An object that does not decrypt is still there, and holds nothing."""
+    try:
+        return read_whole(backend, key)
+    except IntegrityError:
+        return b""
 
 
 def delete(backend: Backend, keys: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ from ..errors import (
     ArtifactNotFoundError,
     ArtifactStoreError,
     BackendError,
+    ConfigurationError,
     IntegrityError,
     ObjectNotFoundError,
     UnsupportedError,
@@ -47,9 +48,15 @@ class Repository:
     The sidecar is the commit record: written last, and deleted first.
     """
 
-    def __init__(self, backend: Backend, compress: bool = False) -> None:
-        self.monitor = Monitor(str(backend), backend.remote)
-        self._backend = backend = WatchedBackend(backend, self.monitor)
+    def __init__(
+        self, backend: Backend, compress: bool = False, monitor: Monitor | None = None
+    ) -> None:
+        """Only an encrypted one is given a `monitor`: its parent's, which sees its requests."""
+        self.is_encrypted = monitor is not None
+        self.monitor = monitor or Monitor(str(backend), backend.remote)
+        self._backend = backend = backend if monitor else WatchedBackend(backend, self.monitor)
+        self.if_absent = " It may be under another encryption key." if monitor else ""
+        """What to add to "not found"."""
         self.remote = backend.remote
         self.workers = self.monitor.requests
         self.catalog = Catalog(backend, self.workers)
@@ -59,6 +66,17 @@ class Repository:
 
     def __str__(self) -> str:
         return str(self._backend)
+
+    def encrypted(self, key: bytes) -> Repository:
+        try:
+            from ..encryption.backend import EncryptedBackend
+        except ImportError as error:
+            raise ConfigurationError(
+                "Encryption needs cryptography 50 or later. Install artifact-stash with its "
+                "extra `encryption`."
+            ) from error
+        backend = EncryptedBackend(self._backend, key, layout.ENCRYPTED)
+        return Repository(backend, self._payloads.compress, self.monitor)
 
     def make_ref(
         self, artifact_id: str, media_type: str, size: int, metadata: dict[str, Any]
@@ -186,7 +204,7 @@ class Repository:
     # Reading
 
     def exists(self, artifact_id: str) -> bool:
-        return objects.read_whole(self._backend, layout.sidecar_key(artifact_id)) is not None
+        return objects.read_leniently(self._backend, layout.sidecar_key(artifact_id)) is not None
 
     def record(self, artifact_id: str) -> sidecar.Record:
         record = sidecar.decode(self._read_sidecar(artifact_id), artifact_id)
@@ -283,7 +301,7 @@ class Repository:
     def _read_sidecar(self, artifact_id: str) -> bytes:
         raw = objects.read_whole(self._backend, layout.sidecar_key(artifact_id))
         if raw is None:
-            raise ArtifactNotFoundError(f"Artifact {artifact_id} is not in {self}.")
+            raise ArtifactNotFoundError(f"Artifact {artifact_id} is not in {self}.{self.if_absent}")
         return raw
 
     def _data(
@@ -328,8 +346,9 @@ class Repository:
         return Probe(self._backend, scope_key)
 
     def close(self) -> None:
-        self.monitor.close()
-        self._backend.close()
+        if not self.is_encrypted:
+            self.monitor.close()
+            self._backend.close()
 
 
 def _data_keys(artifact_id: str, listed: ListedArtifact | None) -> list[str]:

@@ -54,13 +54,14 @@ class Signals:
 
     def read_name(self, scope_key: str) -> str | None:
         """The scope's name, if it is on record. Damage counts as absence."""
-        return _name_in(objects.read_whole(self._backend, layout.name_key(scope_key)), scope_key)
+        return _name_in(
+            objects.read_leniently(self._backend, layout.name_key(scope_key)), scope_key
+        )
 
     def remove_name(self, scope_key: str) -> str | None:
         """Returns it. If there is none, nothing is deleted: a writer may be about to record it."""
-        if (
-            raw := objects.read_whole(self._backend, key := layout.name_key(scope_key))
-        ) is not None:
+        raw = objects.read_leniently(self._backend, key := layout.name_key(scope_key))
+        if raw is not None:
             self._backend.delete(key)
         return _name_in(raw, scope_key)
 
@@ -80,7 +81,7 @@ class Signals:
         return self._write(layout.new_signal_key(scope_key, layout.HEARTBEATS))
 
     def is_there(self, handle: str) -> bool:
-        return objects.read_whole(self._backend, handle) is not None
+        return objects.read_leniently(self._backend, handle) is not None
 
     def heartbeats(self, scope_key: str) -> dict[str, float]:
         """Each one's handle, and when it was written."""
@@ -102,7 +103,7 @@ class Signals:
 
     def read_notice(self, handle: str) -> Notice:
         """It names nothing if it has been removed."""
-        raw = objects.read_whole(self._backend, handle)
+        raw = objects.read_leniently(self._backend, handle)
         try:
             fields = {"artifact_ids": []} if raw is None else json.loads(raw)
             artifact_ids, slots = list(fields["artifact_ids"]), dict(fields.get("slots", {}))

@@ -82,7 +82,7 @@ class Versions:
         return self._listed(scope_key, layout.signal_prefix(scope_key, layout.VERSIONS))
 
     def read(self, slot: Slot) -> VersionRecord | None:
-        raw = objects.read_whole(self._backend, layout.version_key(slot))
+        raw = objects.read_leniently(self._backend, layout.version_key(slot))
         try:
             return None if raw is None else _decode(raw, slot)
         except (ValueError, KeyError, TypeError, RecursionError) as error:

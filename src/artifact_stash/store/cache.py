@@ -27,6 +27,7 @@ _MOST_LISTINGS = 2000
 _BYTES_PER_FACT = 400  # a listed artifact, or what planning knows of one item
 _RECENT_SCOPES = 20_000
 _RECENT_DERIVED = 1000
+_RECENT_KEYS = 10_000
 T = TypeVar("T")
 
 
@@ -38,6 +39,7 @@ class CachedPayload:
     stat: ArtifactStat | None  # hydration reads no sidecar
     weight: int = 0
     used: float = 0.0
+    realm: str = ""
     confirmed: Deadline = field(default_factory=lambda: Deadline(LISTING_TRUST))
     """Until then, a load of saved state takes it to be still stored."""
     _last_put: tuple[tuple[str, str], dict[str, Any], str] | None = None
@@ -88,95 +90,122 @@ class Recent:
 
 
 class ScopeCache:
-    """Verified payloads, and the indexes of the scopes in use."""
+    """Verified payloads, and the indexes of the scopes in use.
 
-    def __init__(self, repository: Repository, capacity: int) -> None:
-        self._repository, self.capacity = repository, capacity
-        self._most_facts = max(capacity, DEFAULT_CAPACITY) // 2 // _BYTES_PER_FACT
-        self.layouts = Recent(self._most_facts)
-        """What planning has worked out. Each key holds its scope's."""
-        self._lock = threading.Lock()
-        self._payloads: OrderedDict[str, CachedPayload] = OrderedDict()
-        self._by_value: dict[type, dict[str | bytes, CachedPayload]] = {str: {}, bytes: {}}
-        self._weight = 0
-        self._indexes: WeakValueDictionary[str, ScopeIndex] = WeakValueDictionary()
-        self._recent: OrderedDict[str, ScopeIndex] = OrderedDict()  # these outlive their handles
-        self._presences: OrderedDict[str, Presence] = OrderedDict()
-        self._derived: OrderedDict[str, Any] = OrderedDict()
+    Encrypted stores share their parent's `memory`, and so its budget. Each has a `realm` of its
+    own there, since the same id can stand under two keys.
+    """
+
+    def __init__(self, repository: Repository, memory: Memory, realm: str = "") -> None:
+        self._repository, self.memory, self.realm = repository, memory, realm
+        self.capacity = memory.capacity
 
     def index(self, name: str) -> ScopeIndex:
-        scope_key = ids.key_for(name)
-        with self._lock:
-            presence = self._presences.get(scope_key) or Presence()
-            if (index := self._indexes.get(scope_key)) is None:
-                index = self._indexes[scope_key] = ScopeIndex(self._repository, name, presence)
-                listed = sum(map(len, self._recent.values()))
-                while listed > self._most_facts and len(self._recent) > _FEWEST_LISTINGS:
-                    listed -= len(self._recent.popitem(last=False)[1])
-            _remember(self._presences, scope_key, presence, _RECENT_SCOPES)
-            _remember(self._recent, scope_key, index, _MOST_LISTINGS)
+        memory, key = self.memory, self.realm + ids.key_for(name)
+        with memory.lock:
+            presence = memory.presences.get(key) or Presence()
+            if (index := memory.indexes.get(key)) is None:
+                index = memory.indexes[key] = ScopeIndex(self._repository, name, presence)
+                listed = sum(map(len, memory.recent.values()))
+                while listed > memory.most_facts and len(memory.recent) > _FEWEST_LISTINGS:
+                    listed -= len(memory.recent.popitem(last=False)[1])
+            _remember(memory.presences, key, presence, _RECENT_SCOPES)
+            _remember(memory.recent, key, index, _MOST_LISTINGS)
         return index
 
     def derived(self, artifact_id: str, derive: Callable[[], T]) -> T:
         """Something small that is worked out from an artifact, such as where its lines are."""
-        found: T = self._derived.get(artifact_id) or derive()
-        with self._lock:
-            _remember(self._derived, artifact_id, found, _RECENT_DERIVED)
+        found: T = self.memory.derived.get(key := self.realm + artifact_id) or derive()
+        with self.memory.lock:
+            _remember(self.memory.derived, key, found, _RECENT_DERIVED)
         return found
 
     def payloads(self, artifact_ids: Sequence[str]) -> list[CachedPayload | None]:
-        now = time.monotonic()
-        with self._lock:
-            found = list(map(self._payloads.get, artifact_ids))
-            for artifact_id, cached in zip(artifact_ids, found, strict=True):
+        memory, now = self.memory, time.monotonic()
+        keys = [self.realm + artifact_id for artifact_id in artifact_ids]
+        with memory.lock:
+            found = list(map(memory.payloads.get, keys))
+            for key, cached in zip(keys, found, strict=True):
                 if cached:
                     cached.used = now
-                    self._payloads.move_to_end(artifact_id)
+                    memory.payloads.move_to_end(key)
         return found
 
     def with_value(self, value: str | bytes) -> CachedPayload | None:
         """Any scope's payload that is this value. It remembers its hash, so this is quick."""
-        return self._by_value.get(type(value), {}).get(value)
+        return self.memory.by_value.get((self.realm, type(value), value))
 
     def keep(self, artifact_id: str, cached: CachedPayload) -> None:
         metadata = repr(cached.stat.ref.metadata) if cached.stat else ""
         weight = sys.getsizeof(cached.value) + len(metadata) + _ENTRY_OVERHEAD
-        now = time.monotonic()
-        with self._lock:
-            self._drop(artifact_id)
-            while self._weight + weight > self.capacity:
-                oldest = next(iter(self._payloads), None)
+        memory, now = self.memory, time.monotonic()
+        with memory.lock:
+            memory.drop(key := self.realm + artifact_id)
+            while memory.weight + weight > self.capacity:
+                oldest = next(iter(memory.payloads), None)
                 # A history is read from start to end on each turn. If it outgrew the cache,
                 # plain LRU would evict each payload just before its next use.
-                if oldest is None or now - self._payloads[oldest].used < _IN_USE_SECONDS:
+                if oldest is None or now - memory.payloads[oldest].used < _IN_USE_SECONDS:
                     return
-                self._drop(oldest)
-            cached.weight, cached.used = weight, now
-            self._payloads[artifact_id] = cached
-            self._by_value[type(cached.value)][cached.value] = cached
-            self._weight += weight
+                memory.drop(oldest)
+            cached.weight, cached.used, cached.realm = weight, now, self.realm
+            memory.payloads[key] = memory.by_value[_value_key(cached)] = cached
+            memory.weight += weight
 
     def forget(self, artifact_ids: Iterable[str]) -> None:
+        memory = self.memory
         for artifact_id in artifact_ids:
-            with self._lock:
-                self._drop(artifact_id)
-                index = self._indexes.get(ids.scope_key_of(artifact_id) or "")
+            with memory.lock:
+                memory.drop(self.realm + artifact_id)
+                index = memory.indexes.get(self.realm + (ids.scope_key_of(artifact_id) or ""))
             if index is not None:
                 index.forget([artifact_id])
 
     def release(self) -> None:
-        with self._lock:
-            self._payloads.clear()
-            self._by_value = {str: {}, bytes: {}}
-            self._recent.clear()
-            self._presences.clear()
-            self.layouts = Recent(self._most_facts)
-            self._weight = 0
+        """This store's share, which for a parent is everything."""
+        memory = self.memory
+        with memory.lock:
+            for key in [key for key in memory.payloads if key.startswith(self.realm)]:
+                memory.drop(key)
+            for table in (memory.recent, memory.presences, memory.derived, memory.encrypted):
+                for key in [key for key in table if key.startswith(self.realm)]:
+                    del table[key]
+            if not self.realm:
+                memory.layouts = Recent(memory.most_facts)
 
-    def _drop(self, artifact_id: str) -> None:
-        if dropped := self._payloads.pop(artifact_id, None):
-            self._weight -= dropped.weight
-            self._by_value[type(dropped.value)].pop(dropped.value, None)
+    def encrypted(self, realm: str, build: Callable[[], T]) -> T:
+        """The store for a key, so that asking for it on every save is cheap."""
+        found: T = self.memory.encrypted.get(realm) or build()
+        with self.memory.lock:
+            found = self.memory.encrypted.get(realm, found)
+            _remember(self.memory.encrypted, realm, found, _RECENT_KEYS)
+        return found
+
+
+class Memory:
+    """The tables behind the caches of one store and its encrypted stores."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.weight, self.lock = capacity, 0, threading.Lock()
+        self.most_facts = max(capacity, DEFAULT_CAPACITY) // 2 // _BYTES_PER_FACT
+        self.payloads: OrderedDict[str, CachedPayload] = OrderedDict()
+        self.by_value: dict[tuple[str, type, str | bytes], CachedPayload] = {}
+        self.indexes: WeakValueDictionary[str, ScopeIndex] = WeakValueDictionary()
+        self.recent: OrderedDict[str, ScopeIndex] = OrderedDict()  # these outlive their handles
+        self.presences: OrderedDict[str, Presence] = OrderedDict()
+        self.derived: OrderedDict[str, Any] = OrderedDict()
+        self.encrypted: OrderedDict[str, Any] = OrderedDict()
+        self.layouts = Recent(self.most_facts)
+        """What planning has worked out. Each key holds its realm and its scope's key."""
+
+    def drop(self, key: str) -> None:
+        if dropped := self.payloads.pop(key, None):
+            self.weight -= dropped.weight
+            self.by_value.pop(_value_key(dropped), None)
+
+
+def _value_key(cached: CachedPayload) -> tuple[str, type, str | bytes]:
+    return cached.realm, type(cached.value), cached.value
 
 
 def _remember(recent: OrderedDict[str, Any], key: str, value: object, most: int) -> None:

@@ -111,4 +111,5 @@ class NamedArtifacts:
 
     def _unknown(self, name: str, version: int | None) -> ArtifactNotFoundError:
         what = "name" if version is None else f"version {version} of"
-        return ArtifactNotFoundError(f"The scope {self.scope.name!r} has no {what} {name!r}.")
+        hint = namespace_of(self.scope).repository.if_absent
+        return ArtifactNotFoundError(f"The scope {self.scope.name!r} has no {what} {name!r}.{hint}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..driver.backend import open_backend
 from ..driver.url import StoreURL
 from ..errors import ConfigurationError
-from .store import Store
+from .store import Store, encrypted_by_variable
 
 URL_VARIABLE = "ARTIFACT_STASH_URL"
 DEFAULT_ROOT = ".aisuite/artifacts"
@@ -25,7 +25,9 @@ def open_store(url: object = None, **options: object) -> Store:
         if not url.strip():
             raise ConfigurationError(f"{URL_VARIABLE} is set but empty. Give a URL, or unset it.")
     backend, own_options = open_backend(StoreURL(url, **options))
-    return Store(backend, **own_options)
+    variable = own_options.pop("encryption_key_env", None)
+    store = Store(backend, **own_options)
+    return store if variable is None else encrypted_by_variable(store, variable)
 
 
 class InMemoryArtifactStore(Store):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import operator
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 from ..content import streams
 from ..driver import options
@@ -16,7 +17,7 @@ from ..errors import UnsupportedError
 from ..model import Artifact, ArtifactEntry, ArtifactRef, ArtifactStat
 from ..repository import Repository
 from ..runtime.concurrency import ProcessLocal
-from .cache import DEFAULT_CAPACITY, ScopeCache
+from .cache import DEFAULT_CAPACITY, Memory, ScopeCache
 from .namespace import Namespace
 from .scoped import ScopedNamespace
 
@@ -43,7 +44,7 @@ class Store:
         self._backend, self._compression, self._cache_bytes = backend, compression, cache_bytes
         repository = Repository(backend, options.compression(compression) == "zstd")
         capacity = DEFAULT_CAPACITY if cache_bytes is None else options.cache_bytes(cache_bytes)
-        cache = ProcessLocal(partial(ScopeCache, repository, capacity))
+        cache = ProcessLocal(lambda: ScopeCache(repository, Memory(capacity)))
         self._namespace = Namespace(repository, cache)
 
     def put(
@@ -107,6 +108,26 @@ class Store:
     def scope(self, name: str) -> Scope:
         """The store for one conversation or run, in which equal values are stored once. No I/O."""
         return Scope(self, name)
+
+    def encrypted(self, key: bytes) -> Store:
+        """A store within this one, whose content and names only this key can read. No I/O.
+
+        `key` is 32 random bytes, and a lost key is lost data. It shares this store's connections,
+        threads and cache budget, and is cheap enough to ask for on every save.
+        """
+        if not isinstance(key, bytes | bytearray):
+            raise TypeError(f"A key is 32 bytes, not a {type(key).__name__}. Decode it first.")
+        if len(key) != options.KEY_BYTES:
+            raise ValueError(f"A key is 32 random bytes, and this one has {len(key)}.")
+        if self._namespace.scope_key or self.is_encrypted:
+            raise UnsupportedError("Call encrypted() on the plain, whole store, and then scope().")
+        realm = hashlib.sha256(b"realm" + key).hexdigest()
+        build = partial(_EncryptedStore, self, bytes(key), realm)
+        return self._namespace.cache.get().encrypted(realm, build)
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self._namespace.repository.is_encrypted
 
     def scopes(self, prefix: str = "") -> Iterator[Scope]:
         """The scopes whose names start with `prefix`, in order of name. No I/O until the first.
@@ -201,6 +222,40 @@ class Scope(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scope, (self._store, self.name)
+
+
+class _EncryptedStore(Store):
+    """One that was opened by URL knows the `variable` that holds its key, and owns its parent."""
+
+    def __init__(self, parent: Store, key: bytes, realm: str) -> None:
+        self._parent, self.variable = parent, ""
+        repository, shared = (
+            namespace_of(parent).repository.encrypted(key),
+            namespace_of(parent).cache,
+        )
+        cache = ProcessLocal(lambda: ScopeCache(repository, shared.get().memory, realm))
+        self._namespace = Namespace(repository, cache)
+
+    def close(self) -> None:
+        (self._parent.close if self.variable else super().close)()
+
+    def __repr__(self) -> str:
+        return f"<Store {self._namespace.repository}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self.variable:
+            raise TypeError(
+                "Cannot pickle a store that holds a key. Open it with ?encryption_key_env=NAME, "
+                "or call encrypted() again in the other process."
+            )
+        return encrypted_by_variable, (self._parent, self.variable)
+
+
+def encrypted_by_variable(parent: Store, variable: str) -> Store:
+    """Pickles name this function."""
+    store = cast(_EncryptedStore, parent.encrypted(options.key_in(variable)))
+    store.variable = variable
+    return store
 
 
 def namespace_of(store: Store) -> Namespace:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ _SMALLEST = 512  # one page
 _COMPANIONS = ("-wal", "-shm", "-journal")
 _ZLIB_HEADERS = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 _LOCK_WAIT_SECONDS = 30
+# The type of one of LangGraph's values, and the start of one of the Agents SDK's items.
+_SIGN_OF_ENCRYPTION = re.compile(rb'(?:msgpack|json|pickle|bytes)\+[^\n]{1,200}\Z|\{"__enc__":')
 
 
 def is_database(path: Path) -> bool:
@@ -39,10 +42,11 @@ def is_companion(path: Path) -> bool:
     )
 
 
-def ids_in(path: Path) -> set[str]:
+def ids_in(path: Path, is_encrypted: bool) -> set[str]:
+    """Only for a store that `is_encrypted` can a framework's encrypted rows hold refs."""
     try:
         with closing(_connect(path)) as database:
-            return search(joined(_values(database)))
+            return search(joined(_values(database, is_encrypted)))
     except sqlite3.Error as error:
         raise ValueError(f"Cannot read {path}: {error}.") from error
 
@@ -52,7 +56,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
 
 
-def _values(database: sqlite3.Connection) -> Iterator[bytes]:
+def _values(database: sqlite3.Connection, is_encrypted: bool) -> Iterator[bytes]:
     database.execute("BEGIN")  # one snapshot, so that a row that moves is seen in one place
     # A virtual table has no root page. What it holds is in ordinary tables.
     tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage")
@@ -64,6 +68,12 @@ def _values(database: sqlite3.Connection) -> Iterator[bytes]:
             for row in database.execute(f'SELECT * FROM "{quoted}"'):
                 for value in row:
                     if isinstance(value, bytes):
+                        if is_encrypted and _SIGN_OF_ENCRYPTION.match(value):
+                            raise ValueError(
+                                f"The table {name!r} has encrypted rows, whose refs cannot be "
+                                "seen. Name the live conversations instead, with keep_scopes "
+                                "(--keep-scopes)."
+                            )
                         yield from unpacked(value)
         except formats.HiddenRefsError as error:
             raise formats.HiddenRefsError(

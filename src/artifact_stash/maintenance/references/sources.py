@@ -144,7 +144,8 @@ class _Reader:
                 if database.is_companion(path):
                     return False
                 if database.is_database(path):
-                    own = self._databases[version.identity] = database.ids_in(path)
+                    own = database.ids_in(path, self._repository.is_encrypted)
+                    self._databases[version.identity] = own
                 else:
                     last_read = watching.read_whole(path, read)
             except FileNotFoundError:

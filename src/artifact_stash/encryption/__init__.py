@@ -1,0 +1,1 @@
+"""A backend around a backend, which encrypts. Only this package imports `cryptography`."""

@@ -20,6 +20,7 @@ GROUPS = {
     "many-turns": "scale.many_turns",
     "big-trace": "scale.big_trace",
     "big-store": "scale.big_store",
+    "many-threads": "shrinking.many_threads",
     "big-log": "scale.big_log",
     "tools": "models.big_log",
     "start-up": "scale.start_up",
@@ -28,6 +29,7 @@ WITH_A_FRAMEWORK = {
     "mcp": "models.mcp_call",
     "langgraph": "checkpoints.compare",
     "workers": "workers.compare",
+    "rewrite": "shrinking.rewrite",
     "adk": "named.beside_adk",
 }
 """Each runs in its framework's tox environment."""

@@ -20,6 +20,7 @@ WITH_A_FRAMEWORK = ["adk", "langchain", "langgraph", "mcp", "openai-agents", "ot
 RUN_ELSEWHERE = {
     "README.md": "below, and in tests/install",
     "docs/how-to/moving.md": "below",
+    "docs/how-to/langgraph-in-production.md": "in tests/frameworks",
     **{f"docs/frameworks/{name}.md": "in tests/frameworks" for name in WITH_A_FRAMEWORK},
 }
 NOT_PROGRAMS = {

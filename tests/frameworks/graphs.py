@@ -1,10 +1,12 @@
 """A LangGraph agent with a scripted model, which makes five checkpoints a turn."""
 
+import os
 import sqlite3
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, TypedDict
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -58,3 +60,15 @@ def sqlite(path="checkpoints.db", **options):
 
 def size_of(folder):
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
+
+
+class Cipher:
+    def __init__(self, key=lambda: bytes(32)):
+        self.key = key
+
+    def encrypt(self, plain):
+        nonce = os.urandom(12)
+        return "aes", nonce + AESGCM(self.key()).encrypt(nonce, plain, None)
+
+    def decrypt(self, name, secret):
+        return AESGCM(self.key()).decrypt(secret[:12], secret[12:], None)

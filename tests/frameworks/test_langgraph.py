@@ -2,7 +2,6 @@ import asyncio
 import contextvars
 import copy
 import operator
-import os
 import threading
 import uuid
 from contextlib import asynccontextmanager
@@ -32,19 +31,13 @@ from artifact_stash.integrations import Conversations
 from artifact_stash.integrations.langchain import ArtifactMiddleware
 from artifact_stash.integrations.langgraph import OffloadingSaver
 from artifact_stash.offload.compact import Policy
-from tests.frameworks import common, postgres, workload
+from tests.frameworks import common, workload
 from tests.frameworks.common import LOG, LOOKALIKES
-from tests.frameworks.graphs import THREAD, agent, ask, converse, delta, size_of, sqlite
+from tests.frameworks.graphs import THREAD, Cipher, agent, ask, converse, delta, size_of, sqlite
 from tests.support.backends import Spy, backend_at, ids, objects, read
 from tests.support.histories import long_turn, source
 from tests.support.pages import ROOT
 from tests.support.releases import release
-
-
-@pytest.fixture(scope="session")
-def database():
-    with postgres.server() as url:
-        yield url
 
 
 @pytest.fixture(params=["memory", "sqlite", "postgres"])
@@ -379,20 +372,12 @@ def test_each_tenant_has_a_key_and_nothing_is_stored_plain(spy, inner, caplog):
     tenant = contextvars.ContextVar("tenant")
     keys = {name: AESGCM.generate_key(256) for name in ("t", "other")}
 
-    class Cipher:
-        def encrypt(self, plain):
-            nonce = os.urandom(12)
-            return "aes", nonce + AESGCM(keys[tenant.get()]).encrypt(nonce, plain, None)
-
-        def decrypt(self, name, secret):
-            return AESGCM(keys[tenant.get()]).decrypt(secret[:12], secret[12:], None)
-
     def graph_for(choose_key):
         conversations = Conversations(lambda thread: store.encrypted(choose_key(thread)))
         middleware = [ArtifactMiddleware(conversations)]
         return workload.agent(OffloadingSaver(inner, conversations), middleware=middleware)
 
-    inner.serde, store = EncryptedSerializer(Cipher()), spy.store()
+    inner.serde, store = EncryptedSerializer(Cipher(lambda: keys[tenant.get()])), spy.store()
     graph = graph_for(keys.get)
     tenant.set("t")
     for turn in range(10):

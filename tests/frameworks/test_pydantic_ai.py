@@ -14,6 +14,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
 )
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+from pydantic_ai.models.test import TestModel
 
 from artifact_stash import BackendError
 from artifact_stash.integrations import Conversations
@@ -24,6 +25,7 @@ from artifact_stash.integrations.pydantic_ai import (
     load_history,
     save_history,
 )
+from artifact_stash.maintenance import trim_scope
 from tests.frameworks import common
 from tests.frameworks.common import LINES, LOG, LOOKALIKES, UNKNOWN, uri_in
 from tests.support.backends import objects
@@ -183,3 +185,13 @@ def test_a_history_that_was_saved_in_a_scope_loads_from_the_whole_store(spy):
     saved = save_history(messages, spy.store().scope("mine"))
     assert load_history(saved, spy.store()) == messages
     assert load_history(saved, Conversations(lambda _: spy.store())) == messages
+
+
+def test_a_trim_leaves_the_history_that_is_kept(spy):
+    messages, scope = [], spy.store().scope("a")
+    for turn in range(30):
+        messages += Agent(TestModel()).run_sync(f"{turn} " * 1000).all_messages()
+        saved = json.dumps(save_history(messages, scope))
+    spy.backdate(1)
+    assert trim_scope(scope, lambda: saved, dry_run=False).artifact_ids
+    assert load_history(json.loads(saved), spy.store().scope("a")) == messages

@@ -26,6 +26,7 @@ def test_it_uses_only_public_names(path):
                     "artifact_stash.agents",
                     "artifact_stash.aio",
                     "artifact_stash.integrations",
+                    "artifact_stash.maintenance",
                 )
                 assert {a.name for a in node.names} <= {
                     *importlib.import_module(node.module).__all__

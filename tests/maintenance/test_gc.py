@@ -423,3 +423,38 @@ def test_each_deletion_is_logged_with_its_reason(spy, caplog):
     reasons = ["it idle", "scope 'idle' idle", "'cleared' was cleared", "asked for"]
     assert all(why in logged[ref.artifact_id] for ref, why in zip(refs, reasons, strict=True))
     assert "without a sidecar" in logged[DEBRIS[:-5]] and len(caplog.messages) == 5
+
+
+def test_self_contained_scopes_that_stay_cost_nothing(spy):
+    def requests(size):
+        for number in range(size):
+            spy.store().scope("kept").put(f"{number}")
+        spy.store().scope("gone").put("x")
+        spy.backdate(31)
+        spy.calls.clear()
+        options = {"keep_scopes": ["kept"], "self_contained": True, "dry_run": False}
+        report = collect_garbage(spy.store(), older_than=timedelta(days=30), **options)
+        assert (report.scopes, report.keep_counts) == (["gone"], {"keep_scopes": 1})
+        return [key for _, key in spy.calls]
+
+    few, many = requests(1), requests(50)
+    kept = spy.store().scope("kept").put("0").artifact_id.split("_")[1]
+    assert len(few) == len(many) and not [key for key in many if kept in key]
+    assert ("list", "") not in spy.calls
+
+
+def test_self_contained_honours_refs_and_forks_and_leaves_the_rest(spy):
+    store = spy.store()
+    ref, unscoped = store.scope("parent").put("x"), store.put("y")
+    store.scope("parent").fork("fork")
+    store.scope("gone").put("z")
+    orphan = store.scope("recent").put("it may be in use")
+    spy.delete(f"{folder_of(orphan)}/metadata.json")
+    spy.backdate(31)
+    spy.store().scope("recent").put("new")
+    spy.calls.clear()
+    options = {"keep_refs": [ref], "self_contained": True, "dry_run": False}
+    report = collect_garbage(store, older_than=timedelta(days=30), **options)
+    assert (report.scopes, sorted(report.spared)) == (["gone"], ["fork", "parent"])
+    assert not [key for name, key in spy.calls if name == "read" and "/artifact_" in key]
+    assert store.get(unscoped) and keys(spy.inner, folder_of(orphan))

@@ -11,6 +11,7 @@ import pytest
 from artifact_stash import ArtifactStoreError, BackendError, ids
 from artifact_stash.maintenance import collect_garbage, copy, copy_artifacts, verify_artifacts
 from artifact_stash.maintenance.collector import Collector
+from artifact_stash.maintenance.notices import Notices
 from artifact_stash.repository import HEARTBEAT_TRUST, ListedScope, layout
 from artifact_stash.repository.signals import Signals
 from artifact_stash.runtime.deadline import Deadline
@@ -186,7 +187,7 @@ SHORTCUTS = {
         lambda *keys: "_".join(["artifact", *keys, "0" * 16]),
     ),
     "listing before notices": (index.ScopeIndex, "_arrive", list_before_reading_notices),
-    "busy mark unread": (Collector, "_copy_is_running", lambda self: False),
+    "busy mark unread": (Notices, "running_copy", lambda self: None),
 }
 
 

@@ -63,6 +63,11 @@ def _print_problems(damaged: dict[str, str], missing: list[str]) -> None:
     help="Keep the scopes that it names, one on each line. - is standard input. Repeatable.",
 )
 @scope_prefix_option
+@click.option(
+    "--self-contained",
+    is_flag=True,
+    help="Your word that no artifact refers into another scope. What stays is then not read.",
+)
 @click.option("--yes", is_flag=True, help="Delete. Without this, only report.")
 @click.option("--force", is_flag=True, help="Allow an age under a day, or keeping nothing.")
 @json_option
@@ -73,6 +78,7 @@ def gc(
     keep: tuple[str, ...],
     keep_scopes: tuple[str, ...],
     scope_prefix: str | None,
+    self_contained: bool,
     yes: bool,
     force: bool,
     as_json: bool,
@@ -88,6 +94,7 @@ def gc(
             keep=_sources(keep) or None,
             keep_scopes=chain(*map(names_in_file, keep_scopes)) if keep_scopes else None,
             scope_prefix=scope_prefix,
+            self_contained=self_contained,
             dry_run=not yes,
             force=force,
             progress=progress,

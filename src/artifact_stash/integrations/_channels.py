@@ -93,7 +93,12 @@ def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
         return _DeltaSnapshot(change(value.value))
     if isinstance(value, _TranscriptWrite):
         return value._replace(entries=[e._replace(value=change(e.value)) for e in value.entries])
-    return value if isinstance(value, _TranscriptRef) else change(value)
+    return value if is_transcript(value) else change(value)
+
+
+def is_transcript(value: Any) -> bool:
+    """Whether it stands for entries that the saver keeps apart."""
+    return isinstance(value, _TranscriptRef)
 
 
 def _spelled(kind: str, data: bytes) -> Any:

@@ -6,16 +6,26 @@ import asyncio
 import builtins
 import copy
 import functools
+import inspect
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, cast
 
-from artifact_stash import Scope, Store
+from artifact_stash import Scope, Store, UnsupportedError
 from artifact_stash.aio import to_thread
 from artifact_stash.integrations import Conversations, StateSaver
+from artifact_stash.maintenance import TrimReport
 
 from ._extras import needs
 
@@ -32,8 +42,12 @@ with needs("langgraph"):
     from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
     from ._channels import ChannelCodec, contents, with_contents
+    from ._rewriting import Progress, RewriteReport, Rewriting, finished, here
+    from ._roots import FromAnotherThread, trim_thread
+    from ._rows import Rows
+    from ._tables import Database
 
-__all__ = ["OffloadingSaver"]
+__all__ = ["OffloadingSaver", "RewriteReport"]
 
 Writes = Sequence[tuple[str, Any]]
 Histories = Mapping[str, DeltaChannelHistory]
@@ -224,6 +238,88 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
         await self.saver.adelete_for_runs(run_ids)
 
+    # Shrinking
+
+    def trim(
+        self,
+        thread_ids: Iterable[str],
+        *,
+        roots: Callable[[str], object] | None = None,
+        dry_run: bool = True,
+    ) -> dict[str, TrimReport]:
+        """Delete each idle thread's blocks and parts that no checkpoint needs any more.
+
+        `roots` takes a thread's id, and returns any other saved state of its scope.
+        """
+        return {
+            thread: trim_thread(self.saver, thread, self._threads.scope(thread), roots, dry_run)
+            for thread in _each(thread_ids)
+        }
+
+    async def atrim(
+        self,
+        thread_ids: Iterable[str],
+        *,
+        roots: Callable[[str], object] | None = None,
+        dry_run: bool = True,
+    ) -> dict[str, TrimReport]:
+        """`roots` may be a coroutine function."""
+        saver, reports = FromAnotherThread(self.saver), {}
+
+        def more(thread: str) -> object:
+            found = roots(thread) if roots else None
+            return saver.wait(found) if inspect.isawaitable(found) else found
+
+        for thread in _each(thread_ids):
+            scope = self._threads.scope(thread)
+            reports[thread] = await to_thread(
+                scope, trim_thread, saver, thread, scope, more, dry_run
+            )
+        return reports
+
+    def rewrite(
+        self,
+        thread_ids: Iterable[str] | None = None,
+        *,
+        inline: bool = False,
+        progress: Progress | None = None,
+    ) -> RewriteReport:
+        """Offload what an SQLite or PostgreSQL saver has stored, or with `inline` put it back.
+
+        It changes rows in place, is safe beside running agents, and can be stopped and repeated.
+        If the store fails, it raises. `progress` is given a stage, the rows done and their total.
+        """
+        rewriting = self._rewriting(inline, progress, is_async=False)
+        return finished(rewriting.run(None if thread_ids is None else _each(thread_ids)))
+
+    async def arewrite(
+        self,
+        thread_ids: Iterable[str] | None = None,
+        *,
+        inline: bool = False,
+        progress: Progress | None = None,
+    ) -> RewriteReport:
+        rewriting = self._rewriting(inline, progress, is_async=True)
+        return await rewriting.run(None if thread_ids is None else _each(thread_ids))
+
+    def _rewriting(self, inline: bool, progress: Progress | None, is_async: bool) -> Rewriting:
+        database, rows = Database.of(self.saver), Rows(self.serde, self._threshold)
+        if database.is_async != is_async:
+            other = "await arewrite()" if database.is_async else "rewrite()"
+            raise UnsupportedError(f"With a {type(self.saver).__name__}, use {other}.")
+        call = to_thread if is_async else here
+        if inline:  # one row at a time, since there is no telling how large each will become
+            return Rewriting(database, self._threads.scope, rows.inlined, 0, 1, call, progress)
+        if self._threshold is None:
+            raise ValueError("With threshold_bytes=None nothing is offloaded. Give a threshold.")
+
+        def scope_of(thread_id: str) -> Scope:
+            if why := self._states.why_inline(scope := self._threads.scope(thread_id)):
+                raise UnsupportedError(why)
+            return scope
+
+        return Rewriting(database, scope_of, rows.offloaded, self._threshold, 200, call, progress)
+
     def _fork(self, source: str, target: str) -> None:
         self._threads.scope(source).fork(self._threads.scope(target).name)
 
@@ -297,23 +393,34 @@ class _States:
         self._inline = StateSaver(ChannelCodec(serde), threshold_chars=None)
 
     def saving_in(self, scope: Scope) -> StateSaver:
+        if not (why := self.why_inline(scope)):
+            return self.offloading
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(why)
+        return self._inline
+
+    def why_inline(self, scope: Scope) -> str | None:
         if isinstance(self._serde, EncryptedSerializer):
             if scope.is_encrypted:
-                return self.offloading
+                return None
             why = "the store does not. Give store.encrypted(key)"
         elif self._varies:
             why = "none of its bytes could be shared. Use LangGraph's EncryptedSerializer"
         else:
-            return self.offloading
-        if not self._has_warned:
-            self._has_warned = True
-            log.warning("Nothing is offloaded, since the saver's serializer encrypts and %s.", why)
-        return self._inline
+            return None
+        return f"Nothing is offloaded, since the saver's serializer encrypts and {why}."
 
     @functools.cached_property
     def _varies(self) -> bool:
         """Not asked before the first save, since a cipher may need the caller's context."""
         return bool(self._serde.dumps_typed("probe") != self._serde.dumps_typed("probe"))
+
+
+def _each(thread_ids: Iterable[str]) -> list[str]:
+    if isinstance(thread_ids, str):
+        raise TypeError("Give a list of thread ids, and not one string.")
+    return [*dict.fromkeys(map(str, thread_ids))]
 
 
 def _with_values(writes: Writes, saved: Sequence[Any]) -> Writes:

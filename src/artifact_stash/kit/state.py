@@ -33,7 +33,8 @@ class StateSaver:
 
     With a `codec` they may be any objects. With no `threshold_chars`, nothing is offloaded.
     `for_traces` is for what people read and no one trims: it keeps previews, and stores each
-    large value only once.
+    large value only once. `strict` is for moving what is already saved: a save raises where it
+    would go inline, and a load reads from the store itself, past every cache.
     """
 
     def __init__(
@@ -42,19 +43,27 @@ class StateSaver:
         *,
         threshold_chars: int | None = 2000,
         for_traces: bool = False,
+        strict: bool = False,
     ) -> None:
         if threshold_chars is not None and threshold_chars < 0:
             raise ValueError("The threshold must not be negative.")
         self._codec, self._threshold, self._for_traces = codec, threshold_chars, for_traces
+        self._strict = strict
         self._dumps = ProcessLocal(partial(Dumps, codec)) if codec else None
         longest = min(threshold_chars or _LONGEST_INLINE, _LONGEST_INLINE)
         self._policy = Policy.for_traces(longest) if for_traces else Policy.for_state(longest)
+
+    @staticmethod
+    def is_offloaded(saved: object) -> bool:
+        """Whether a load would do more than pass it on."""
+        return envelope.is_envelope(saved)
 
     def save(self, values: Sequence[Any], scope: Scope) -> list[Any]:
         """All are serialised before the first request."""
         data, small = self._serialised(values, scope), None
         if large := self._large(data):
-            small = try_offloading(scope, partial(self._offloaded, large, scope))
+            offload = partial(self._offloaded, large, scope)
+            small = offload() if self._strict else try_offloading(scope, offload)
         else:
             namespace_of(scope).record_use()
         return self._saved(values, data, small or {}, scope)
@@ -63,7 +72,8 @@ class StateSaver:
         values = list(saved)
         if sealed := {n: value for n, value in enumerate(saved) if envelope.is_envelope(value)}:
             with monitor_of(scope).observer.operation("load"):
-                restored = _restored([*map(envelope.content_of, sealed.values())], scope)
+                contents = [*map(envelope.content_of, sealed.values())]
+                restored = _restored(contents, scope, self._strict)
                 for n, data in zip(sealed, restored, strict=True):
                     values[n] = self._value_of(data, isinstance(saved[n], str), scope)
         return values
@@ -72,7 +82,8 @@ class StateSaver:
         """The values are serialised before anything else on the loop can change them."""
         data, small = self._serialised(values, scope), None
         if large := self._large(data):
-            small = await atry_offloading(scope, partial(self._offloaded, large, scope))
+            attempt = to_thread if self._strict else atry_offloading
+            small = await attempt(scope, partial(self._offloaded, large, scope))
         elif namespace_of(scope).is_use_due():
             await to_thread(scope, namespace_of(scope).record_use)
         return self._saved(values, data, small or {}, scope)
@@ -149,9 +160,12 @@ def _writable(scope: Scope) -> ScopedNamespace:
     return namespace
 
 
-def _restored(contents: list[Any], scope: Store) -> list[Any]:
+def _restored(contents: list[Any], scope: Store, is_strict: bool) -> list[Any]:
     if not isinstance(target := target_for(scope), ScopedNamespace):
         return hydrate_each(contents, target.fetch_many)
+    if is_strict:
+        uncached = partial(target.fetch_many, find_cached=lambda wanted: [None] * len(wanted))
+        return hydrate_each(contents, uncached)
     while True:
         reader = StateReader(target)
         values = hydrate_each(contents, reader.fetch_many)

@@ -3,6 +3,7 @@
 from .check import CheckReport, CheckStep, check_store
 from .copy import CopyReport, copy_artifacts
 from .gc import GCReport, collect_garbage
+from .trim import TrimReport, trim_scope
 from .usage import AgeUsage, ScopeUsage, Usage, UsageReport, measure_usage
 from .verify import VerifyReport, verify_artifacts
 
@@ -13,6 +14,7 @@ __all__ = [
     "CopyReport",
     "GCReport",
     "ScopeUsage",
+    "TrimReport",
     "Usage",
     "UsageReport",
     "VerifyReport",
@@ -20,5 +22,6 @@ __all__ = [
     "collect_garbage",
     "copy_artifacts",
     "measure_usage",
+    "trim_scope",
     "verify_artifacts",
 ]

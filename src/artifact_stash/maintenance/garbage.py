@@ -56,7 +56,7 @@ class Garbage:
                 if not _is_within(later.find(artifact_id), was):
                     del artifacts[artifact_id]
         for scope_key, scope in [*self.scopes.items()]:
-            if not _is_still_idle(later.scopes[scope_key], scope):
+            if not is_still_idle(later.scopes[scope_key], scope):
                 self.spare_scope(scope_key, "it was used during this run")
 
     def spare_locked(self, locked: dict[str, str]) -> None:
@@ -97,7 +97,7 @@ def idle(inventory: Inventory, cutoffs: Cutoffs, selection: Selection) -> Garbag
     return garbage
 
 
-def _is_still_idle(now: ListedScope, was: ListedScope) -> bool:
+def is_still_idle(now: ListedScope, was: ListedScope) -> bool:
     return (
         now.heartbeats.keys() <= was.heartbeats.keys()
         and now.slots.items() <= was.slots.items()

@@ -11,13 +11,13 @@ from typing import Any
 
 from .. import ids
 from ..repository import Inventory
-from ..runtime.deadline import Deadline
 from ..runtime.progress import Progress
 from ..store.store import Store
-from .collector import TIME_ALLOWED, Collector
+from .collector import Collector
 from .garbage import Cutoffs, idle
 from .keeping import InUse
 from .marking import Marking
+from .notices import Notices
 from .references import TextSources
 from .selection import Selection
 
@@ -57,6 +57,7 @@ def collect_garbage(
     keep_refs: object = None,
     keep_scopes: Iterable[Any] | None = None,
     scope_prefix: str | None = None,
+    self_contained: bool = False,
     dry_run: bool = True,
     force: bool = False,
     progress: Progress | None = None,
@@ -68,22 +69,29 @@ def collect_garbage(
     any values that hold them. `keep_scopes` is names; given alone, it leaves every unscoped
     artifact. With `scope_prefix`, only the scopes whose names start with it are touched.
 
+    `self_contained` is your word that no artifact refers into another scope. gc then reads no
+    artifact, does not list the scopes in `keep_scopes`, and removes only whole scopes.
+
     An age under a day, or one of the three that keeps nothing, needs `force`. Whatever cannot be
     listed or read raises before anything is deleted.
     """
     _check_age(older_than, force)
-    cutoffs, deadline = Cutoffs(older_than), Deadline(TIME_ALLOWED)
-    selection = Selection(store, scope_prefix)
+    cutoffs, selection = Cutoffs(older_than), Selection(store, scope_prefix)
+    notices = Notices(selection.repository, cutoffs, "gc")
     selection.warn_of_encrypted()
     repository, catalog = selection.repository, selection.repository.catalog
     strict = older_than is not None and not force
     in_use = InUse(selection, keep, keep_refs, keep_scopes, force, strict)
 
-    # Of the whole store in any case, since any artifact may refer to those that are selected.
-    inventory = catalog.inventory([None], progress)
+    if self_contained:
+        scope_keys = {*filter(selection.covers, catalog.scope_keys())}
+        inventory = catalog.inventory(sorted(scope_keys - in_use.scope_keys), progress)
+    else:  # all is listed, since any artifact may refer to those that are selected
+        inventory = catalog.inventory([None], progress)
+        scope_keys = {*filter(None, inventory.scopes)}
     garbage = idle(inventory, cutoffs, selection)
-    in_use.spare_scopes(inventory, garbage)
-    marking = Marking(repository, garbage, progress)
+    in_use.spare_scopes(scope_keys, garbage)
+    marking = Marking(repository, garbage, progress, self_contained)
     marking.spare(inventory, in_use.artifact_ids)
     unfinished = list(catalog.leftovers(selection.covers))
     leftovers = [leftover for leftover in unfinished if leftover.modified < cutoffs.debris]
@@ -94,7 +102,7 @@ def collect_garbage(
 
     obstacle = None
     if not dry_run:
-        collector = Collector(selection, cutoffs, deadline, inventory, garbage, marking, progress)
+        collector = Collector(selection, cutoffs, notices, inventory, garbage, marking, progress)
         obstacle = collector.collect(leftovers, names)
 
     def label(scope_key: str) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import ids
-from ..repository import Inventory
 from . import references
 from .garbage import Garbage
 from .references import TextSources
@@ -32,6 +31,7 @@ class InUse:
     ) -> None:
         self._selection, self._strict = selection, strict
         self._names = None if keep_scopes is None else references.scope_names(keep_scopes)
+        self.scope_keys = set(map(ids.key_for, self._names or ()))
         self._shown_refs = keep is not None or keep_refs is not None
         self.artifact_ids: set[str] = set()
         self.counts: dict[str, int] = {}
@@ -45,10 +45,10 @@ class InUse:
             if strict and not found:
                 raise ValueError(f"keep_refs holds no ref. Did its query fail? {_FORCE}")
 
-    def spare_scopes(self, inventory: Inventory, garbage: Garbage) -> None:
+    def spare_scopes(self, existing: set[str], garbage: Garbage) -> None:
         if self._names is None:
             return
-        matched = set(map(ids.key_for, self._names)) & inventory.scopes.keys()
+        matched = self.scope_keys & existing
         if self._selection.prefix is not None:
             matched = set(filter(self._selection.covers, matched))
         self.counts["keep_scopes"] = len(matched)

@@ -14,9 +14,21 @@ from .garbage import Garbage
 
 
 class Marking:
-    """It reads each artifact that stays once, and stops as soon as no garbage is left."""
+    """It reads each artifact that stays once, and stops as soon as no garbage is left.
 
-    def __init__(self, repository: Repository, garbage: Garbage, progress: Progress | None) -> None:
+    If the scopes are self-contained it reads none, so debris goes only with its scope.
+    """
+
+    def __init__(
+        self,
+        repository: Repository,
+        garbage: Garbage,
+        progress: Progress | None,
+        is_self_contained: bool,
+    ) -> None:
+        self.is_self_contained = is_self_contained
+        if is_self_contained:
+            garbage.debris.clear()
         self._repository = repository
         self._garbage = garbage
         self._progress = progress
@@ -33,7 +45,7 @@ class Marking:
         for artifact_id in referenced:
             for meant in forks.meanings(artifact_id, None):
                 self._keep(meant, "a ref that was given points into it")
-        while self._garbage and (unread := self._unread(inventory)):
+        while self._garbage and not self.is_self_contained and (unread := self._unread(inventory)):
             total = done + len(unread)
             with closing(self._repository.workers.map(self._links, unread.items())) as results:
                 for (holder, listed), links in zip(unread.items(), results, strict=True):

@@ -5,7 +5,7 @@ from .inventory import Inventory, ListedArtifact, ListedScope
 from .layout import Slot
 from .probe import NOTHING_WRITTEN
 from .repository import DELETE_BATCH, Repository
-from .signals import HEARTBEAT_RESPECT, HEARTBEAT_TRUST, WHOLE_STORE
+from .signals import HEARTBEAT_RESPECT, HEARTBEAT_TRUST, WHOLE_STORE, Notice
 from .versions import VersionRecord
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Inventory",
     "ListedArtifact",
     "ListedScope",
+    "Notice",
     "Repository",
     "Slot",
     "VersionRecord",

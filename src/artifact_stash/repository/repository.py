@@ -270,9 +270,9 @@ class Repository:
         if length:
             raise IntegrityError(f"Artifact {ref.artifact_id} is damaged: its data is cut short.")
 
-    def links(self, artifact_id: str) -> set[str]:
+    def links(self, artifact_id: str, record: sidecar.Record | None = None) -> set[str]:
         """The ids in an artifact's metadata and payload. It reads the payload only if it must."""
-        record = self.record(artifact_id)
+        record = record or self.record(artifact_id)
         if not (record.has_links or media.is_opaque(record.ref.media_type)):
             with suppress(_NoDataError):  # what is gone refers to nothing
                 return self.verify(record)

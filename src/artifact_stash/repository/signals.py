@@ -20,7 +20,7 @@ from ..runtime.deadline import HOUR
 from . import layout, objects
 from .layout import WHOLE_STORE
 
-__all__ = ["HEARTBEAT_RESPECT", "HEARTBEAT_TRUST", "WHOLE_STORE", "Signals"]
+__all__ = ["HEARTBEAT_RESPECT", "HEARTBEAT_TRUST", "WHOLE_STORE", "Notice", "Signals"]
 
 HEARTBEAT_TRUST = HOUR
 """How long a writer relies on its heartbeat."""
@@ -34,6 +34,12 @@ class Notice(NamedTuple):
 
     artifact_ids: list[str]
     slots: dict[str, int]
+    is_trim: bool = False
+    """Whether the rest of the scope is meant to stay."""
+
+    @classmethod
+    def of(cls, artifact_ids: Iterable[str], slots: Iterable[layout.Slot] = ()) -> Notice:
+        return cls([*artifact_ids], {slot.name_key: slot.number for slot in sorted(slots)})
 
 
 class Signals:
@@ -91,12 +97,10 @@ class Signals:
         """A handle first, so that a notice whose write raised can still be removed."""
         return layout.new_signal_key(scope_key, layout.NOTICES)
 
-    def write_notice(
-        self, handle: str, artifact_ids: Iterable[str], slots: Iterable[layout.Slot] = ()
-    ) -> None:
-        highest = {slot.name_key: slot.number for slot in sorted(slots)}
-        more = {"slots": highest} if highest else {}
-        self._write(handle, artifact_ids=sorted(artifact_ids), **more)
+    def write_notice(self, handle: str, notice: Notice) -> None:
+        more = {"slots": notice.slots, "trim": notice.is_trim}
+        given = {name: value for name, value in more.items() if value}
+        self._write(handle, artifact_ids=sorted(notice.artifact_ids), **given)
 
     def notices(self, scope_key: str) -> dict[str, float]:
         return self._list(scope_key, layout.NOTICES)
@@ -107,7 +111,8 @@ class Signals:
         try:
             fields = {"artifact_ids": []} if raw is None else json.loads(raw)
             artifact_ids, slots = list(fields["artifact_ids"]), dict(fields.get("slots", {}))
-            return Notice(artifact_ids, {key: int(number) for key, number in slots.items()})
+            highest = {key: int(number) for key, number in slots.items()}
+            return Notice(artifact_ids, highest, fields.get("trim") is True)
         except (ValueError, KeyError, TypeError) as error:
             raise IntegrityError(
                 f"The closing notice {handle} in {self._backend} is damaged. "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from itertools import chain
 
-from ..repository import HEARTBEAT_RESPECT
+from ..repository import HEARTBEAT_RESPECT, Notice
 from .scoped import ScopedNamespace
 
 _log = logging.getLogger("artifact_stash")
@@ -26,7 +26,7 @@ def clear(namespace: ScopedNamespace) -> None:
 
     def give_notice(artifact_ids: set[str]) -> None:
         own.append(signals.new_notice(scope_key))
-        signals.write_notice(own[-1], artifact_ids)
+        signals.write_notice(own[-1], Notice.of(artifact_ids))
 
     try:
         if scope.artifacts:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container
+from functools import cache
 
 from .. import ids
 from ..errors import ArtifactNotFoundError, ArtifactStoreError, IntegrityError
-from ..repository import ListedScope, VersionRecord
+from ..repository import ListedScope, Notice, VersionRecord
 from .named_reading import History, all_versions, deleted_payloads, lost_payload
 from .scoped import ScopedNamespace
 
@@ -31,8 +32,13 @@ def fork(parent: ScopedNamespace, child: ScopedNamespace) -> None:
 
 def _is_being_cleared(parent: ScopedNamespace) -> bool:
     """Its name goes last, after the notice."""
+    is_closing = not all(notice.is_trim for notice in _notices(parent))
+    return is_closing or parent.repository.signals.read_name(parent.scope_key) is None
+
+
+def _notices(parent: ScopedNamespace) -> list[Notice]:
     signals = parent.repository.signals
-    return bool(signals.notices(parent.scope_key)) or signals.read_name(parent.scope_key) is None
+    return [*map(signals.read_notice, signals.notices(parent.scope_key))]
 
 
 def _attempt(
@@ -59,13 +65,20 @@ def _attempt(
 
     failures: list[ArtifactStoreError] = []
 
+    @cache
+    def trimmed() -> set[str]:
+        """A long trim would outlast every attempt, and takes only what nothing needs."""
+        return {i for notice in _notices(parent) if notice.is_trim for i in notice.artifact_ids}
+
     def copy(equals: list[str]) -> str | None:
         """From the first that is sound."""
         for artifact_id in equals:
             try:
                 return child.adopt(artifact_id)
             except (ArtifactNotFoundError, IntegrityError) as error:
-                if artifact_id == equals[-1]:
+                if artifact_id == equals[-1] and not (
+                    isinstance(error, ArtifactNotFoundError) and artifact_id in trimmed()
+                ):
                     failures.append(error)
         return None
 

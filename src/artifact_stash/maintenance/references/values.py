@@ -11,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from ... import media
+from ...content.scanning import START, ids_in
 from .database import unpacked
 from .formats import HiddenRefsError
 from .search import joined, search
@@ -21,12 +22,21 @@ _WITHOUT_TEXT = (type(None), Number, date, time, timedelta, UUID)
 _COLLECTIONS = (Sequence, Set, ValuesView, Iterator)
 
 
-def in_values(values: object) -> set[str]:
-    """Raises `TypeError` for a value that cannot be searched, since it could hide a ref."""
+def in_values(values: object, bare: set[str] | None = None) -> set[str]:
+    """Raises `TypeError` for a value that cannot be searched, since it could hide a ref.
+
+    `bare` is given the ids that stand as in a ref or marker, and not only within a URI.
+    """
     if isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping | Sequence):
         values = iter(values)  # such as a query's result
+
+    def noting(chunk: bytes) -> bytes:
+        if bare is not None:
+            bare.update(ids_in(chunk.replace(b"://" + START, b"")))
+        return chunk
+
     try:
-        return search(joined(_texts(values, 0)))
+        return search(map(noting, joined(_texts(values, 0))))
     except HiddenRefsError as error:
         raise TypeError(f"A value in keep_refs {error}, so it cannot be searched.") from None
 

@@ -1,0 +1,364 @@
+"""`rewrite` and `trim`, on the real savers."""
+
+import asyncio
+import multiprocessing
+import operator
+import os
+import sqlite3
+import sys
+import threading
+import uuid
+from contextlib import closing, contextmanager
+from dataclasses import make_dataclass
+from typing import Annotated, TypedDict
+
+import psycopg
+import pytest
+from langchain_core.messages import RemoveMessage
+from langgraph.channels.transcript import TranscriptChannel
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, StateGraph, add_messages
+from langgraph.types import Command, Send, interrupt
+
+from artifact_stash import BackendError, IntegrityError, UnsupportedError, open_store
+from artifact_stash.integrations import _tables, load_state, save_state
+from artifact_stash.integrations.langgraph import OffloadingSaver
+from tests.frameworks import common
+from tests.frameworks.graphs import THREAD, Cipher, agent, ask, converse, delta, sqlite
+from tests.support.backends import age_files, ids, keys, write
+from tests.support.histories import source
+from tests.support.pages import ROOT, blocks, run_python
+
+
+@pytest.fixture
+def url(database):
+    name = f"d{uuid.uuid4().hex}"
+    with psycopg.connect(database, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return database.removesuffix("postgres") + name
+
+
+@contextmanager
+def opened(place):
+    with PostgresSaver.from_conn_string(place) if "://" in place else sqlite(place) as saver:
+        saver.setup()
+        yield saver
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request):
+    return "checkpoints.db" if request.param == "sqlite" else request.getfixturevalue("url")
+
+
+@pytest.fixture
+def plain(place):
+    with opened(place) as saver:
+        yield saver
+
+
+def everything(saver):
+    return [*saver.list(None)]
+
+
+def busy_graph(saver):
+    """Parallel tasks that are sent the state, a subgraph that interrupts, deltas and a string."""
+    fields = {"log": Annotated[list, delta(3)], "found": Annotated[list, operator.add], "text": str}
+    state = TypedDict("State", fields)
+
+    def work(task):
+        return {"log": [source(task["n"], 9000)], "found": [source(task["n"] + 9, 9000)]}
+
+    inner = StateGraph(state).add_node("ask", lambda s: {"text": interrupt(s["text"]) * 2})
+    graph = (
+        StateGraph(state)
+        .add_node("work", work)
+        .add_node("inner", inner.add_edge(START, "ask").compile())
+    )
+    graph.add_conditional_edges(START, lambda s: [Send("work", {**s, "n": n}) for n in range(5)])
+    return graph.add_edge("work", "inner").compile(saver)
+
+
+def run_busy(saver):
+    graph = busy_graph(saver)
+    for turn in range(3):
+        graph.invoke({"text": source(turn, 9000)}, THREAD)
+        if turn < 2:
+            graph.invoke(Command(resume=source(turn, 3000)), THREAD)
+
+
+@pytest.mark.parametrize("serde", ["usual", "encrypted", "pickling"])
+def test_rewriting_there_and_back_changes_nothing_that_is_seen(plain, spy, serde, monkeypatch):
+    monkeypatch.setattr(_tables, "_PAGE", 7)
+    store = spy.store
+    if serde == "encrypted":
+        plain.serde, store = EncryptedSerializer(Cipher()), lambda: spy.store().encrypted(bytes(32))
+    elif serde == "pickling":
+        plain.serde = JsonPlusSerializer(pickle_fallback=True)
+    run_busy(plain)
+    before, states = everything(plain), [*busy_graph(plain).get_state_history(THREAD)]
+    told = []
+
+    report = OffloadingSaver(plain, store()).rewrite(progress=lambda *counts: told.append(counts))
+    assert report.bytes_after < report.bytes_before / 10 and not report.left
+    assert told[-1] == ("Rewriting", report.rows, report.rows) and report.threads == 1
+    cold = OffloadingSaver(plain, store())
+    assert everything(plain) != before == everything(cold)
+    assert [*busy_graph(cold).get_state_history(THREAD)] == states
+    again = cold.rewrite(["t"])
+    assert (again.rows_changed, again.bytes_before) == (0, report.bytes_after)
+
+    back = cold.rewrite(inline=True)
+    assert (back.rows_changed, back.bytes_after) == (report.rows_changed, report.bytes_before)
+    assert everything(plain) == before
+
+
+def test_what_the_wrapper_saved_goes_inline_in_its_order(plain, spy):
+    run_busy(wrapper := OffloadingSaver(plain, spy.store()))
+    states = [*busy_graph(wrapper).get_state_history(THREAD)]
+    OffloadingSaver(plain, spy.store(), threshold_bytes=None).rewrite(inline=True)
+    assert [*busy_graph(plain).get_state_history(THREAD)] == states
+    assert busy_graph(plain).invoke(Command(resume="yes"), THREAD)["text"] == "yesyes"
+
+
+def test_the_async_savers_are_rewritten_and_trimmed(place, plain, spy):
+    converse(agent(plain, 9000), 4)
+    before, kind = everything(plain), AsyncPostgresSaver if "://" in place else AsyncSqliteSaver
+    blocked = common.refuse_the_event_loop(spy)
+
+    async def more(thread_id):
+        return [extra]
+
+    async def run():
+        async with kind.from_conn_string(place) as inner:
+            saver = OffloadingSaver(inner, spy.store())
+            with pytest.raises(UnsupportedError, match="arewrite"):
+                saver.rewrite()
+            assert (await saver.arewrite()).rows_changed
+            assert [saved async for saved in saver.alist(None)] == before
+            spy.backdate(1)
+            assert (await saver.atrim(["t"]))["t"].size_bytes == 3000
+            assert (await saver.atrim(["t"], roots=more, dry_run=False))["t"].artifact_ids == []
+            await saver.arewrite(inline=True)
+
+    extra = save_state(bytes(3000), spy.store().scope("t"))
+    asyncio.run(run())
+    assert everything(plain) == before and not blocked
+
+
+def put(saver, **values):
+    versions = dict.fromkeys(values, "1")
+    checkpoint = {**empty_checkpoint(), "channel_values": values, "channel_versions": versions}
+    return saver.put(
+        {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}, checkpoint, {}, versions
+    )
+
+
+def test_an_object_whose_class_is_not_here_is_not_harmed(plain, spy, monkeypatch):
+    note = make_dataclass("Note", ["text"])
+    note.__module__ = __name__
+    put(plain, notes=(notes := [note(source(n, 3000)) for n in range(20)]))
+    saver = OffloadingSaver(plain, spy.store())
+    assert saver.rewrite().rows_changed == saver.rewrite(inline=True).rows_changed == 1
+    plain.serde = JsonPlusSerializer(pickle_fallback=True)  # which has to make the objects
+    assert OffloadingSaver(plain, spy.store()).rewrite().left == {"t": 1}
+    monkeypatch.setattr(sys.modules[__name__], "Note", note, raising=False)
+    assert plain.get(THREAD)["channel_values"] == {"notes": notes}
+
+
+@pytest.mark.parametrize("fault", [BackendError, IntegrityError])
+def test_no_row_is_replaced_unless_the_store_has_it(plain, spy, fault):
+    converse(agent(plain, 9000), 3)
+    before = everything(plain)
+    if fault is BackendError:
+        spy.fail("write", "metadata.json")
+    else:
+        spy.after = lambda name, key: (
+            name == "write" and "/data" in key and write(spy.inner, key, b"x")
+        )
+    with pytest.raises(fault):
+        OffloadingSaver(plain, spy.store()).rewrite()
+    assert everything(plain) == before
+
+
+@pytest.mark.parametrize(
+    "moment", [("write", "metadata.json"), ("read", "/data"), ("write", "heart")]
+)
+def test_a_thread_that_is_deleted_meanwhile_leaves_nothing(plain, spy, moment):
+    converse(agent(plain, 9000), 3)
+    spy.once("after", *moment, lambda: OffloadingSaver(plain, spy.store()).delete_thread("t"))
+    OffloadingSaver(plain, spy.store()).rewrite()
+    assert everything(plain) == keys(spy.inner) == []
+
+
+def test_an_id_that_the_database_lacks_keeps_its_scope(plain, spy):
+    spy.store().scope("t").put("another database's")
+    assert OffloadingSaver(plain, spy.store()).rewrite(["t"]).threads == 0 < len(ids(spy.store()))
+
+
+def test_a_row_that_changes_meanwhile_keeps_its_new_value(plain, spy):
+    config = put(plain)
+    plain.put_writes(config, [("__resume__", source(1, 9000))], "task")
+    spy.once(
+        "after", "read", "/data", lambda: plain.put_writes(config, [("__resume__", "new")], "task")
+    )
+    assert OffloadingSaver(plain, spy.store()).rewrite().rows_changed == 0
+    assert plain.get_tuple(config).pending_writes == [("task", "__resume__", "new")]
+
+
+def test_an_agent_runs_beside_it(place, plain):
+    converse(agent(plain, 9000), 10)
+    with opened(place) as other:
+        graph = agent(OffloadingSaver(other, open_store("store")), 9000)
+        (turns := threading.Thread(target=converse, args=[graph, 10])).start()
+        OffloadingSaver(plain, open_store("store")).rewrite()
+        turns.join()
+    states = agent(OffloadingSaver(plain, open_store("store")), 9000).get_state_history(THREAD)
+    expected = converse(agent(InMemorySaver(), 9000), 20)["messages"]
+    for state in states:
+        texts = [m.content for m in state.values.get("messages", []) if m.type == "tool"]
+        assert texts == [m.content for m in expected if m.type == "tool"][: len(texts)]
+
+
+def die_at(place, step):
+    """Killed after that many queries and requests."""
+    from tests.support.backends import Spy, backend_at
+
+    def count(*_):
+        if not steps.pop():
+            os._exit(9)
+
+    async def replace(*arguments, real=_tables.Database.replace):
+        count()
+        return await real(*arguments)
+
+    steps, spy = [*range(step + 1)], Spy(backend_at("store"))
+    spy.after, _tables.Database.replace = count, replace
+    with opened(place) as saver:
+        OffloadingSaver(saver, spy.store()).rewrite()
+
+
+def test_it_can_be_killed_at_any_point(place, plain):
+    converse(agent(plain, 9000), 4)
+    before, context = everything(plain), multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    for step in range(1, 200, 3):
+        (child := context.Process(target=die_at, args=[place, step])).start()
+        child.join()
+        assert everything(OffloadingSaver(plain, open_store("store"))) == before
+        if child.exitcode != 9:
+            break
+    assert child.exitcode == 0 and step > 15
+
+
+def test_what_it_cannot_do_is_refused(plain, spy):
+    converse(agent(plain, 9000), 1)
+    with pytest.raises(UnsupportedError, match="InMemorySaver"):
+        OffloadingSaver(InMemorySaver(), spy.store()).rewrite()
+    with pytest.raises(TypeError, match="list of thread ids"):
+        OffloadingSaver(plain, spy.store()).rewrite("t")
+    plain.serde = EncryptedSerializer(Cipher())
+    with pytest.raises(UnsupportedError, match=r"store\.encrypted"):
+        OffloadingSaver(plain, spy.store()).rewrite()
+    plain.conn.execute("ALTER TABLE checkpoints ADD COLUMN digest TEXT")
+    with pytest.raises(UnsupportedError, match="column digest"):
+        OffloadingSaver(plain, spy.store()).rewrite()
+    assert not keys(spy.inner)
+
+
+@pytest.mark.long
+def test_a_thread_of_390_mb_ends_under_5(plain):
+    converse(agent(plain, 5000), 162)
+    report = OffloadingSaver(plain, open_store("store", fsync=False)).rewrite()
+    if isinstance(plain, PostgresSaver):  # which keeps an unchanged channel once
+        assert report.bytes_before > 200e6 and report.bytes_after < 3e6
+    else:
+        with closing(sqlite3.connect("checkpoints.db")) as connection:
+            connection.execute("VACUUM INTO 'small.db'")
+        assert report.bytes_before > 385e6 and os.path.getsize("small.db") < 5e6
+
+
+def state_of(scope):
+    stored = [scope.get(entry.artifact_id) for entry in scope.list()]
+    return b"".join(a.data for a in stored if a.ref.metadata.get("kind") in ("block", "part"))
+
+
+def test_a_pruned_thread_is_trimmed_to_its_state(url, spy):
+    with opened(url) as plain:
+        graph = agent(saver := OffloadingSaver(plain, spy.store()), 5000)
+        graph.invoke({"messages": [{"role": "user", "content": "my secret", "id": "s"}]}, THREAD)
+        converse(graph, 60)
+        graph.update_state(THREAD, {"messages": [RemoveMessage("s")]})
+        state, result = graph.invoke(ask(), THREAD), spy.store().scope("t").put("a tool's result")
+        saver.prune(["t"])
+        assert "two hours" in saver.trim(["t"], dry_run=False)["t"].spared
+        spy.backdate(1)
+        assert b"my secret" in state_of(spy.store().scope("t"))
+        assert len(saver.trim(["t"], dry_run=False)["t"].artifact_ids) > 30
+
+        graph = agent(OffloadingSaver(plain, spy.store()), 5000)
+        assert graph.get_state(THREAD).values == state and spy.store().get(result)
+        graph.update_state({"configurable": {"thread_id": "new"}}, state, as_node="tools")
+        left, new = (state_of(spy.store().scope(name)) for name in ("t", "new"))
+        assert b"my secret" not in left and len(left) <= 1.5 * len(new)
+
+
+def test_a_trim_keeps_every_namespace_write_and_delta(plain, spy):
+    run_busy(saver := OffloadingSaver(plain, spy.store()))
+    before, other = everything(saver), save_state(bytes(3000), spy.store().scope("t"))
+    spy.backdate(1)
+    saver.trim(["t"], roots=lambda thread_id: other, dry_run=False)
+    assert load_state(other, spy.store()) == bytes(3000)
+    assert saver.trim(["t"], dry_run=False)["t"].size_bytes == 3000
+    assert everything(OffloadingSaver(plain, spy.store())) == before
+
+
+@pytest.mark.parametrize("channel", [add_messages, TranscriptChannel])
+def test_a_trim_keeps_transcripts_and_writes_that_are_not_listed(spy, channel):
+    class Terse(InMemorySaver):
+        def list(self, *arguments, **options):
+            return (s._replace(pending_writes=None) for s in super().list(*arguments, **options))
+
+    converse(agent(saver := OffloadingSaver(Terse(), spy.store()), 20_000, channel), 3)
+    saver.put_writes(saver.get_tuple(THREAD).config, [("other", bytes(3000))], "task")
+    spy.backdate(1)
+    assert ids(spy.store()) and saver.trim(["t"])["t"].artifact_ids == []
+
+
+def test_a_thread_without_a_checkpoint_is_left_and_one_that_became_small_is_emptied(spy):
+    save_state(bytes(3000), spy.store().scope("t"))
+    spy.backdate(1)
+    saver = OffloadingSaver(InMemorySaver(), spy.store())
+    assert "no checkpoint" in saver.trim(["t"], dry_run=False)["t"].spared
+    put(saver.saver, small=1)
+    assert saver.trim(["t"], dry_run=False)["t"].size_bytes == 3000 and not ids(spy.store())
+
+
+def test_the_page_for_a_teams_whole_life(url, monkeypatch, tmp_path):
+    monkeypatch.setenv("DATABASE_URL", url)
+    page = (ROOT / "docs/how-to/langgraph-in-production.md").read_text("utf-8")
+    setting_up, shrinking, nightly, erasing, leaving = (code for _, code in blocks(page))
+    names = ["user-7/a", "user-70/a", "user-8/a", "deleted"]
+    threads = {name: {"configurable": {"thread_id": name}} for name in names}
+    with opened(url) as plain:
+        states = {n: converse(agent(plain, 5000), 12, config) for n, config in threads.items()}
+        run_python(setting_up)
+        run_python(shrinking)
+        plain.delete_thread("deleted")
+        before = ids(open_store().scope("user-8/a"))
+        age_files(tmp_path, 31)
+        run_python(nightly)
+        assert set() < ids(open_store().scope("user-8/a")) < before
+        run_python(erasing)
+        assert [scope.name for scope in open_store().scopes()] == names[1:3]
+        run_python(leaving)
+        assert {saved.config["configurable"]["thread_id"] for saved in everything(plain)} == {
+            *names[1:3]
+        }
+        for name in names[1:3]:
+            assert agent(plain, 5000).get_state(threads[name]).values == states[name]

@@ -30,6 +30,7 @@ WITH_A_FRAMEWORK = {
     "langgraph": "checkpoints.compare",
     "workers": "workers.compare",
     "rewrite": "shrinking.rewrite",
+    "context": "context.compare",
     "adk": "named.beside_adk",
 }
 """Each runs in its framework's tox environment."""

@@ -109,7 +109,7 @@ def event():
     return TraceEvent("run.started", "trace", "agent", data={"input": BIG})
 
 
-def test_an_outage_keeps_events_and_state_inline(spy, caplog):
+def test_an_outage_keeps_events_and_state_inline(spy, caplog, clock):
     sink, states, scope = InMemoryTraceSink(), InMemoryStateStore(), spy.store().scope("a")
     tracer, state = OffloadingTraceSink(sink, scope), RunState("a", [{"content": BIG}])
     spy.fail("write")
@@ -120,6 +120,7 @@ def test_an_outage_keeps_events_and_state_inline(spy, caplog):
     assert caplog.text.count("the service is down") == 1  # one warning for the outage
 
     spy.mend()
+    clock.advance(5)
     tracer.emit(original := event())
     assert sink.events[1].data != original.data == hydrate_value(sink.events[1].data, scope)
 

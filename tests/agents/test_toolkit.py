@@ -244,10 +244,14 @@ def test_lines_and_matches_are_those_of_the_whole_text(text, pattern):
         found, offset = [], 0
         while offset is not None:
             reply = search(uri, pattern, offset, regex=True)
-            assert reply["total"] == len(expected) - len(found)
             found += [(match["line"], match["offset"]) for match in reply["matches"]]
             offset = reply["next_offset"]
-        assert found == expected
+        first_of_each_line = sorted(dict(reversed(expected)).items())
+        assert {*first_of_each_line} <= {*found} <= {*expected} and found == sorted({*found})
+        whole = search(uri, pattern, regex=True)
+        assert (whole["total"], whole["matching_lines"]) == (len(expected), len(first_of_each_line))
+        last = search(uri, pattern, regex=True, backwards=True)["matches"][:1]
+        assert [match["line"] for match in last] == [line for line, _ in expected[-1:]]
 
 
 def test_reading_by_line_goes_on_by_line(toolkit):
@@ -267,7 +271,7 @@ def test_reading_by_line_goes_on_by_line(toolkit):
 def test_a_search_gives_its_total_and_names_its_options(toolkit):
     uri, search = uri_in(toolkit.shorten(LOG)), toolkit.tools[1]
     common = search(uri, "passed")
-    assert common["total"] == 19_999 and len(json.dumps(common)) < 2000
+    assert common["total"] == 19_999 and 7700 < len(json.dumps(common)) <= 8000
     assert common["matches"][1] == {"line": 2, "offset": 21, "context": "step 2 passed"}
     for text, options in [("FAILED|ERROR", {"regex": True}), ("failed", {"ignore_case": "true"})]:
         assert "regex" in search(uri, text)["note"] and "ignore_case" in search(uri, text)["note"]
@@ -310,7 +314,7 @@ def test_a_query_says_how_to_go_on(toolkit, scope):
     for path in ("rows[", "$.rows", "abs(log)", "@" + "|[@,@]" * 40):
         assert "JMESPath" in query(uri, path)["error"]
     assert "not JSON" in query(scope.put(LOG).uri, "a")["error"]
-    assert "at most" in query(scope.put("[" + "[]," * 900_000 + "0]").uri, "@")["error"]
+    assert "at most" in query(scope.put("[" + "[]," * 1_100_000 + "0]").uri, "@")["error"]
 
 
 @pytest.mark.long

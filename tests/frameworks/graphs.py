@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -24,17 +25,22 @@ def delta(frequency):
     return DeltaChannel(extend, snapshot_frequency=frequency)
 
 
+def id_at(state):
+    """As long as a random one. Where a history is cut, and so its size, follows from its ids."""
+    return f"lc_{uuid.UUID(int=len(state['messages']))}"
+
+
 def agent(saver, size, channel=add_messages):
     def model(state):
         if isinstance(state["messages"][-1], ToolMessage):
-            return {"messages": [AIMessage("Done.")]}
+            return {"messages": [AIMessage("Done.", id=id_at(state))]}
         call = {"name": "read", "args": {}, "id": f"call_{len(state['messages'])}"}
-        return {"messages": [AIMessage("", tool_calls=[call])]}
+        return {"messages": [AIMessage("", tool_calls=[call], id=id_at(state))]}
 
     def tools(state):
         output = source(len(state["messages"]) // 4, size)
         call_id = state["messages"][-1].tool_calls[0]["id"]
-        return {"messages": [ToolMessage(output, tool_call_id=call_id)]}
+        return {"messages": [ToolMessage(output, tool_call_id=call_id, id=id_at(state))]}
 
     graph = StateGraph(TypedDict("State", {"messages": Annotated[list, channel]}))
     graph.add_node(model).add_node(tools).add_edge(START, "model").add_edge("tools", "model")
@@ -42,8 +48,8 @@ def agent(saver, size, channel=add_messages):
     return graph.compile(checkpointer=saver)
 
 
-def ask(number=0):
-    return {"messages": [HumanMessage(f"Read part {number}.")]}
+def ask(number=0, **fields):
+    return {"messages": [HumanMessage(f"Read part {number}.", **fields)]}
 
 
 def converse(graph, turns, config=THREAD):

@@ -3,6 +3,11 @@ import json
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import (
+    ClearToolUsesEdit,
+    ContextEditingMiddleware,
+    SummarizationMiddleware,
+)
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
@@ -16,6 +21,7 @@ from artifact_stash.integrations.langchain import ArtifactMiddleware
 from artifact_stash.integrations.langgraph import OffloadingSaver
 from tests.frameworks import common
 from tests.frameworks.common import IMAGE, LINES, LOG, UNKNOWN, uri_in
+from tests.support import long_runs
 from tests.support.backends import ids
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -26,7 +32,7 @@ class Scripted(BaseChatModel):
     """It makes each of `calls`, with the last URI that it saw in the place of `...`."""
 
     calls: list
-    _llm_type = "scripted"
+    _llm_type = property(lambda self: "scripted")
 
     def bind_tools(self, tools, **options):
         return self
@@ -162,3 +168,81 @@ def test_the_docs():
 
 def test_its_names_are_kept():
     common.promised("langchain")
+
+
+class Reading(Scripted):
+    """It reads a hundred parts, then makes its other `calls`, and keeps the results it was sent."""
+
+    sent: list = []  # noqa: RUF012
+
+    def _generate(self, messages, *arguments, **options):
+        self.sent.append([m.content for m in messages if isinstance(m, ToolMessage)])
+        reply = super()._generate(messages)
+        for call in reply.generations[0].message.tool_calls:
+            call["id"] = f"call-{len(self.sent)}"
+        return reply
+
+
+@tool
+def part(number: int) -> str:
+    """Read a part."""
+    return long_runs.result(number)
+
+
+def long_run(middleware, *more_calls, is_async=False):
+    model = Reading(calls=[*(("part", {"number": n}) for n in range(100)), *more_calls])
+    graph, config = (
+        create_agent(model, [part], middleware=middleware),
+        {**THREAD, "recursion_limit": 999},
+    )
+    given = {"messages": "Go."}
+    return model.sent, asyncio.run(graph.ainvoke(given, config)) if is_async else graph.invoke(
+        given, config
+    )
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_long_run_is_folded_and_its_history_is_not(spy, is_async):
+    ours, blocked = (
+        ArtifactMiddleware(spy.store(), max_context_chars=60_000),
+        common.refuse_the_event_loop(spy),
+    )
+    sent, state = long_run([ours], is_async=is_async)
+    long_runs.check(sent)
+    assert [m.content for m in results(state)] == [
+        *map(long_runs.result, range(100))
+    ] and not blocked
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("remedy", ["editing", "summary"])
+def test_what_another_remedy_drops_is_still_found(spy, remedy, order):
+    other = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=5000)])
+    if remedy == "summary":
+        other = SummarizationMiddleware(
+            Scripted(calls=[]), trigger=("messages", 20), keep=("messages", 4)
+        )
+    ours = ArtifactMiddleware(spy.store(), max_context_chars=60_000)
+    sent, _ = long_run(
+        [ours, other][::order], ("search_artifact", {"artifact_id": "*", "text": "FACT-050"})
+    )
+    assert long_runs.fact(50) not in str(sent[-2]) and long_runs.fact(50) in sent[-1][-1]
+
+
+def test_a_folded_picture_is_shown_again(spy):
+    @tool
+    def shot() -> list:
+        """Take a picture."""
+        return [PICTURE]
+
+    model = Reading(calls=[("shot", {})] * 3 + [("read_artifact", {"artifact_id": ...})])
+    middleware = [ArtifactMiddleware(spy.store(), max_context_chars=9000)]
+    create_agent(model, [shot], middleware=middleware).invoke({"messages": "Go."}, THREAD)
+    assert model.sent[-1][-1] == [{"type": "image_url", "image_url": {"url": IMAGE}}]
+
+
+def test_runs_without_a_thread_cannot_search_each_other(spy):
+    calls = [("log", {}), ("search_artifact", {"artifact_id": "*", "text": "def"})]
+    assert "error" in json.loads(
+        results(agent(spy.store(), calls).invoke({"messages": "Go."}))[1].content
+    )

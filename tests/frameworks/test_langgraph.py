@@ -413,7 +413,10 @@ def test_the_allowlist_reaches_the_offloaded_values(spy):
 def test_two_hundred_turns_take_little_more_than_their_text(tmp_path, size, options, bound):
     with sqlite() as inner:
         saver = OffloadingSaver(inner, open_store("store", fsync=False, **options))
-        assert outputs(converse(agent(saver, size), 200))[-1] == source(199, size)
+        graph = agent(saver, size)
+        for turn in range(200):
+            state = graph.invoke(ask(turn, id=f"{turn:039}"), THREAD)
+    assert outputs(state)[-1] == source(199, size)
     assert size_of(tmp_path) <= bound
 
 

@@ -23,9 +23,14 @@ from agents.extensions.memory.encrypt_session import EncryptedSession
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from artifact_stash import BackendError
-from artifact_stash.integrations.openai_agents import OffloadingSession, with_artifact_tools
+from artifact_stash.integrations.openai_agents import (
+    OffloadingSession,
+    fold_results,
+    with_artifact_tools,
+)
 from tests.frameworks import common
 from tests.frameworks.common import IMAGE, LINES, LOG, LOOKALIKES, UNKNOWN, uri_in
+from tests.support import long_runs
 from tests.support.backends import ids
 
 QUIET = RunConfig(tracing_disabled=True)
@@ -288,3 +293,36 @@ def test_around_an_encrypted_session_nothing_is_stored_plain(spy, caplog, is_enc
 
     assert asyncio.run(main("a")) == asyncio.run(main("b")) == items
     assert (len([*store.list()]), len(caplog.records)) == ((2, 0) if is_encrypted else (0, 1))
+
+
+def folded_run(scope, model, tool, budget, session=None):
+    agent = Agent("a", model=model, tools=with_artifact_tools([tool], scope))
+    fold = fold_results(scope, max_context_chars=budget)
+    config = dataclasses.replace(QUIET, call_model_input_filter=fold)
+    return Runner.run(agent, "Go.", session=session, run_config=config, max_turns=200)
+
+
+def test_a_long_run_is_folded_and_its_session_is_not(spy):
+    @function_tool
+    def part(number: int) -> str:
+        return long_runs.result(number)
+
+    async def run_twice():
+        await folded_run(spy.store().scope("a"), model, part, 60_000, session)
+        await folded_run(spy.store().scope("a"), later, part, 60_000, session)
+        return await session.get_items()
+
+    model, later = scripted(*(("part", {"number": n}) for n in range(100))), scripted()
+    session = SQLiteSession("a")
+    saved = [item["output"] for item in asyncio.run(run_twice()) if "output" in item]
+    long_runs.check([[i["output"] for i in call.input if "output" in i] for call in model.calls])
+    assert saved == [*map(long_runs.result, range(100))] and outputs(later) == outputs(model)
+
+
+@pytest.mark.parametrize("result", [ToolOutputImage(image_url=IMAGE), "数据" * 2000])
+def test_what_was_folded_comes_back_as_it_was(spy, result):
+    model = scripted(*[("give", {})] * 3, ("read_artifact", {"artifact_id": ...}))
+    tool = function_tool(lambda: result, name_override="give")
+    asyncio.run(folded_run(spy.store().scope("a"), model, tool, 9000))
+    last = outputs(model)[-1]
+    assert result in last if isinstance(result, str) else last[0]["image_url"] == IMAGE

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, BinaryContent, ModelRetry, ToolReturn
+from pydantic_ai import Agent, BinaryContent, ModelRetry, ToolReturn, UsageLimits
 from pydantic_ai.messages import (
     ModelMessagesTypeAdapter,
     ModelRequest,
@@ -28,6 +28,7 @@ from artifact_stash.integrations.pydantic_ai import (
 from artifact_stash.maintenance import trim_scope
 from tests.frameworks import common
 from tests.frameworks.common import LINES, LOG, LOOKALIKES, UNKNOWN, uri_in
+from tests.support import long_runs
 from tests.support.backends import objects
 from tests.support.histories import source
 
@@ -195,3 +196,32 @@ def test_a_trim_leaves_the_history_that_is_kept(spy):
     spy.backdate(1)
     assert trim_scope(scope, lambda: saved, dry_run=False).artifact_ids
     assert load_history(json.loads(saved), spy.store().scope("a")) == messages
+
+
+def test_a_long_run_is_folded_and_its_history_is_not(spy):
+    sent = []
+
+    def respond(messages, info):
+        sent.append([p.content for m in messages for p in m.parts if isinstance(p, ToolReturnPart)])
+        call = ToolCallPart("result", {"number": len(sent) - 1})
+        return ModelResponse([call if len(sent) <= 100 else TextPart("Done.")])
+
+    def result(number: int) -> str:
+        return long_runs.result(number)
+
+    ours = ArtifactCapability(spy.store(), max_context_chars=60_000)
+    run = Agent(FunctionModel(respond), tools=[result], capabilities=[ours]).run_sync
+    messages = run("Go.", usage_limits=UsageLimits(request_limit=None)).all_messages()
+    long_runs.check(sent)
+    assert [m.parts[0].content for m in messages[2::2]] == [*map(long_runs.result, range(100))]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_folded_picture_is_shown_again(spy, stream):
+    calls = [("shot", {})] * 3 + [("read_artifact", {"artifact_id": ...})]
+    ours = agent(calls, ArtifactCapability(spy.store(), max_context_chars=9000))
+    ours.tool_plain(name="shot")(lambda: ToolReturn("Taken.", content=[PICTURE]))
+    messages = asyncio.run(streamed(ours) if stream else ours.run("Go.")).all_messages()
+    assert (
+        messages[-2].parts[0].content.data == messages[2].parts[1].content[0].data == PICTURE.data
+    )

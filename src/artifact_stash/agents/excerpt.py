@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from .. import media
+from .. import ids, media
 from ..reading import query
 
 LONGEST = 2000
 
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\0-\x08\x0b-\x1f\x7f\ud800-\udfff]")
-_TROUBLE = re.compile(r"error:|Error:|ERROR\b|FAIL|FATAL|fatal:|panic:|[Ww]arning:")
+_GRAVE = re.compile(r"FATAL|[Ff]atal( error)?:|CRITICAL|PANIC|panic:|Segmentation fault")
+_TROUBLE = re.compile(r"error:|Error:|ERROR\b|FAIL|[Ww]arning:")
+_VARIABLE = re.compile(r"\w*\d\w*")
+_MOST_TROUBLE = 5000
+_HEAD = re.compile(
+    rf"\[Shortened: this result is [^\n]*, ([\d,]+) characters, stored as (artifact://{ids.GENERATED.pattern})\n"
+)
 _PLACE = re.compile(r'File "[^"\n]{1,100}", line \d+')
 _MOST_SCANNED = 50_000_000
 
@@ -24,25 +31,24 @@ class Excerpt:
 
     def __init__(self, text: str, longest: int) -> None:
         self._text, self._longest = text, min(longest, LONGEST)
-        self._json: Any = None
-        self._delimiter = None
-        if len(text) <= query.LARGEST and text[:100].lstrip()[:1] in ("[", "{"):
-            with suppress(ValueError, RecursionError):
-                self._json = json.loads(text)
-        else:
-            self._delimiter = query.delimiter_of(text)
+        self._data = None
+        with suppress(ValueError):  # then a query would be refused too
+            self._data = query.parse(text)
+        form, value = self._data[:2] if self._data else (None, None)
+        self._json = value if form == "json" and isinstance(value, dict | list) else None
+        self._is_table = form == "table"
         self.media_type = media.TEXT if self._json is None else media.JSON
 
     def stored_as(self, uri: str) -> str:
         text, tools = self._text, "search_artifact or read_artifact"
+        what, shown = f"text of {_lines(text):,} lines", "Its start and end follow"
         if self._json is not None:
-            what, shown, tools = "JSON", "Its outline follows", f"query_artifact, {tools}"
-        elif self._delimiter:
-            what = f"a table of a header and {_lines(text) - 1:,} lines"
+            what, shown = "JSON", "Its outline follows"
+        elif self._data and self._is_table:
+            what = f"a table of a header and {len(self._data.value):,} lines"
             shown = "Its start and end follow. In a query, a column of numbers is numeric"
+        if self._json is not None or (self._data and self._data.form != "json"):
             tools = f"query_artifact, {tools}"
-        else:
-            what, shown = f"text of {_lines(text):,} lines", "Its start and end follow"
         head = (
             f"[Shortened: this result is {what}, {len(text):,} characters, stored as {uri}\n"
             f"{shown}. For the rest, use {tools}. "
@@ -62,10 +68,10 @@ class Excerpt:
     def _ends(self, room: int) -> str:
         """Mostly the end, where a log says how it went, and any trouble in between."""
         text, room = self._text, room - 60
-        if self._delimiter:  # a few rows show what the rest are like
-            room = min(room, 2 * len("\n".join(text[:room].split("\n")[:4])) + 60)
-        start = _head(text, room * 2 // 3 if self._delimiter else room // 4)
-        trouble_room = 0 if self._delimiter or room < 900 else room // 4
+        if self._is_table:  # a few rows show what the rest are like
+            room = min(room, 2 * len("\n".join(text[:room].splitlines()[:5])) + 60)
+        start = _head(text, room * 2 // 3 if self._is_table else room // 4)
+        trouble_room = 0 if self._is_table or room < 900 else room // 4
         end = _tail(text, room - len(start) - trouble_room)
         if not (trouble := _trouble(text, len(start), len(text) - len(end), trouble_room)):
             end = _tail(text, room - len(start))
@@ -75,6 +81,12 @@ class Excerpt:
         if last - first < 2:
             gap = f"characters {len(start)} to {len(text) - len(end)}"
         return _clean(f"{start.rstrip()}\n[... {gap} are left out{trouble}]\n{end}")
+
+
+def stands_for(text: str) -> tuple[int, str] | None:
+    """If the text is an excerpt: the length of the whole, and its URI."""
+    head = _HEAD.match(text) if len(text) <= LONGEST else None
+    return (int(head[1].replace(",", "")), head[2]) if head else None
 
 
 def of_bytes(size: int, uri: str | None) -> str:
@@ -104,23 +116,46 @@ def _tail(text: str, room: int) -> str:
 
 
 def _trouble(text: str, start: int, end: int, room: int) -> str:
-    """The first lines in between that speak of errors or warnings, and how many do."""
-    found: list[tuple[int, str]] = []
-    position, end = start, min(end, _MOST_SCANNED)
-    while room and len(found) < 100 and (word := _TROUBLE.search(text, position, end)):
-        begins = text.rfind("\n", 0, word.start()) + 1
-        position = text.find("\n", word.end()) % (len(text) + 1)
-        if not text.startswith(("+", "-", "    "), begins) or text.startswith("--- FAIL", begins):
-            begins = max(begins, word.start() - 80)
-            place = _PLACE.findall(text, max(0, begins - 400), begins)[-1:]
-            found.append((begins, ", at ".join([text[begins:position][:150], *place])))
+    """How many lines in between speak of errors or warnings, and the gravest and rarest of them."""
+    if not room:
+        return ""
+    lines = dict(_lines_with(_TROUBLE, text, start, end)) | dict(
+        _lines_with(_GRAVE, text, start, end)
+    )
+    kinds: dict[str, list[int]] = {}
+    for begins, line in sorted(lines.items()):
+        kinds.setdefault(_VARIABLE.sub("0", line), []).append(begins)
+
+    def rank(places: list[int]) -> tuple[bool, bool, int]:
+        line = lines[places[0]]
+        return not _GRAVE.search(line), "arning" in line, len(places)
+
     shown = ""
-    for begins, line in sorted(found, key=lambda pair: "arning" in pair[1]):
+    for begins, *others in sorted(kinds.values(), key=rank):
+        line = ", at ".join(
+            [lines[begins], *_PLACE.findall(text, max(0, begins - 400), begins)[-1:]]
+        )
+        line += f" (and {len(others):,} like it)" if others else ""
         if len(shown) + len(line) + 80 > room:
             break
         shown += f"\n{text.count(chr(10), 0, begins) + 1}: {line}"
-    count = "100 or more" if len(found) == 100 else len(found)
+    count = f"{len(lines):,}{' or more' if len(lines) >= _MOST_TROUBLE else ''}"
     return shown and f". {count} of them speak of errors or warnings, such as:{shown}"
+
+
+def _lines_with(
+    words: re.Pattern[str], text: str, start: int, end: int
+) -> Iterator[tuple[int, str]]:
+    """Each one's place and start, but for those of a diff or of quoted code."""
+    position, end = start, min(end, _MOST_SCANNED)
+    for _ in range(_MOST_TROUBLE):
+        if not (word := words.search(text, position, end)):
+            return
+        begins = text.rfind("\n", 0, word.start()) + 1
+        position = text.find("\n", word.end()) % (len(text) + 1)
+        if not text.startswith(("+", "-", "    "), begins) or text.startswith("--- FAIL", begins):
+            first = max(begins, word.start() - 80)
+            yield begins, text[first : min(position, first + 150)]
 
 
 def _outline(value: Any, room: int) -> str:

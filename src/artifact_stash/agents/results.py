@@ -20,6 +20,8 @@ _MEDIA_URI = re.compile(r"data:(?:image|audio|video)/[^,]{1,200};base64,|data:ap
 _MEDIA_PART = re.compile(r"(?:input_)?(?:image|image_url|audio|video|file|document)")
 _PAYLOAD_KEYS = {"data", "source", "base64", "url", "image_url", "input_audio"}
 _PAYLOAD_KEYS |= {"file", "file_data", "file_id", "file_url"}
+_TYPE_KEYS = ("media_type", "mime_type", "mimeType")
+_PICTURE_TYPE = re.compile(r"image/[a-z0-9.-]+")
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
@@ -31,7 +33,7 @@ def is_media(value: Any) -> bool:
         return media.raster_type(value) is not None
     fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
     payloads = _PAYLOAD_KEYS.intersection(fields)
-    types = (fields.get(name) for name in ("media_type", "mime_type", "mimeType"))
+    types = map(fields.get, _TYPE_KEYS)
     declared = any(isinstance(found, str) and media.is_opaque(found) for found in types)
     named = isinstance(kind := fields.get("type"), str) and _MEDIA_PART.fullmatch(kind)
     # An API's record of a file has such fields too, and its content beside them.
@@ -120,3 +122,22 @@ def _with_plain_keys(value: Any) -> Any:
         return list(map(_with_plain_keys, value))
     is_plain = isinstance(value, str | int | float | None)
     return value if is_plain else _with_plain_keys(_plain(value))
+
+
+def picture_in(part: Any) -> tuple[bytes, str] | None:
+    """The bytes and media type of a picture that the part holds, and does not only link to."""
+    declared = ""
+    while not isinstance(part, str | bytes):
+        fields = part if isinstance(part, dict) else getattr(part, "__dict__", {})
+        declared = next(filter(None, map(fields.get, _TYPE_KEYS)), declared)
+        if not (part := next(filter(None, map(fields.get, sorted(_PAYLOAD_KEYS))), None)):
+            return None
+    if isinstance(part, str):
+        if part.startswith("data:"):
+            declared, _, part = part.removeprefix("data:").partition(";base64,")
+        try:
+            part = base64.b64decode(part, validate=True)
+        except ValueError:
+            return None
+    media_type = media.raster_type(part) or declared
+    return (part, media_type) if part and _PICTURE_TYPE.fullmatch(str(media_type)) else None

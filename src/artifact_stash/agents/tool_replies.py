@@ -9,25 +9,30 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import media
-from ..errors import ArtifactNotFoundError, ArtifactStoreError
-from ..model import ArtifactRef
-from ..offload.marker import text_size
+from ..errors import ArtifactNotFoundError, ArtifactStoreError, IntegrityError
+from ..model import ArtifactRef, ArtifactStat
+from ..offload.marker import data_uri, text_size
 from ..reading import query, search
 from ..reading.text import IndexedText, is_readable
+from ..store.namespace import catching
 from ..store.store import Store, namespace_of
+from .stored_results import AllResults, uri_of, was_folded
 
 Reply = dict[str, Any]
 
 _ENVELOPE = 200  # what a reply takes beside its text
 _MOST_NESTED = 5
+_MOST_LINKS_CHECKED = 100
+_DEFAULT_LENGTH = 3000
+_LEAST_ENTRY = 40
 NOT_FOUND = "There is no such artifact here. Copy its artifact:// URI exactly as it was given."
 
 
 class Reader:
     not_found = NOT_FOUND
 
-    def __init__(self, store: Store, budget: int, most_matches: int = 10) -> None:
-        self._most_matches = most_matches
+    def __init__(self, store: Store, budget: int, most_matches: int | None = None) -> None:
+        self._most_matches = most_matches or budget // _LEAST_ENTRY
         self._store, self._repository = store, namespace_of(store).repository
         self._budget, self.room = budget, budget - _ENVELOPE
         self._cache = namespace_of(store).cache
@@ -46,11 +51,17 @@ class Reader:
 
     def text_ref(self, artifact_id: Any) -> ArtifactRef:
         """The ref, if it is of text. Else `ValueError`."""
+        self.check_is_text(ref := self._ref(artifact_id))
+        return ref
+
+    def _ref(self, artifact_id: Any) -> ArtifactRef:
+        if isinstance(artifact_id, ArtifactRef):  # which a model cannot give
+            return artifact_id
         if not isinstance(artifact_id, str):
             raise ValueError("artifact_id must be a string.")
-        ref = self._store.stat(artifact_id.strip()).ref
-        self.check_is_text(ref)
-        return ref
+        if artifact_id.strip() == "*":
+            raise ValueError("Give one artifact:// URI here, and not *.")
+        return self._store.stat(artifact_id.strip()).ref
 
     def check_is_text(self, ref: ArtifactRef) -> None:
         if not is_readable(self._repository, ref):
@@ -67,9 +78,17 @@ class Reader:
             return media.lenient_decoder(ref.media_type).decode(data, True)
 
     def read(self, artifact_id: Any, offset: Any, length: Any, line: Any) -> Reply:
-        _, text, start = self.open(artifact_id, offset)
+        if was_folded(ref := self._ref(artifact_id)):
+            if ref.media_type.startswith("image/"):
+                return {"image": data_uri(ref.media_type, self._store.get(ref).data)}
+            if not (offset or line) and length is None:  # it was in the context once, and fitted
+                whole = self.whole_text(ref)
+                reply = {"text": whole, "offset": 0, "next_offset": None, "total_chars": len(whole)}
+                return reply | {"line": 1, "total_lines": len(whole.removesuffix("\n").split("\n"))}
+        _, text, start = self.open(ref, offset)
         complaint = "length must be a whole number, 1 or more."
-        if (length := self.whole_number(length, complaint)) < 1:
+        length = _DEFAULT_LENGTH if length is None else self.whole_number(length, complaint)
+        if length < 1:
             raise ValueError(complaint)
         if line := self.whole_number(line or 0, "line must be a whole number."):
             if start:
@@ -93,61 +112,80 @@ class Reader:
             reply["note"] = f"To read on, give offset={more}."
         return reply
 
-    def search(
-        self, artifact_id: Any, needle: Any, offset: Any, regex: Any, any_case: Any
-    ) -> Reply:
-        regex, any_case = (str(flag).lower() in ("true", "1") for flag in (regex, any_case))
+    def search(self, artifact_id: Any, needle: Any, offset: Any, *flags: Any) -> Reply:
+        """The flags are `regex`, `ignore_case` and `backwards`."""
+        regex, any_case, backwards = map(_is_set, flags)
         pattern = search.as_meant(needle_of(needle), regex, any_case)
         ref, text, start = self.open(artifact_id, offset)
-        found, total = search.Search(text, pattern, start).first(self._most_matches + 1)
-        reply: Reply = {"total": total, "matches": [], "next_offset": None}
-        reply |= {"total_chars": text.length, "total_lines": text.lines}
-        nested = sorted(self._repository.links(ref.artifact_id) - {ref.artifact_id})
-        if shown := nested[: min(_MOST_NESTED, self._budget // 450)]:
-            reply["also_search"] = [f"artifact://{artifact_id}" for artifact_id in shown]
-            if len(nested) > len(shown):
-                reply["also_search"].append(
-                    f"{len(nested) - len(shown)} more: search for artifact_"
-                )
-        if not total:
-            reply["note"] = (
-                f"No match, with regex={json.dumps(regex)} and ignore_case={json.dumps(any_case)}. "
-                "A pattern such as a|b needs regex. Try ignore_case, or a shorter text."
-            )
-        left = self._budget - len(json.dumps(reply)) - 80
-        reach, covered = 450 if total <= 4 else 150 if total <= 8 else 0, 0
-        for number, each in enumerate(found):
-            context = each.lines_around(reach if each.offset >= covered else 0)
-            covered = max(covered, each.offset + reach // 2)
+        if backwards:
+            found = search.Search(text, pattern).last(self._most_matches + 1, start or text.length)
+        else:
+            found = search.Search(text, pattern, start).first(self._most_matches + 1)
+        reply: Reply = {"total": found.matches, "matching_lines": found.lines, "matches": []}
+        reply |= {"next_offset": None, "total_chars": text.length, "total_lines": text.lines}
+        if nested := self._nested(ref):
+            reply["also_search"] = nested
+        if not found.matches:
+            reply["note"] = _no_match(regex, any_case)
+        left, count = self._budget - len(json.dumps(reply)) - 80, len(found.entries)
+        reach, covered = 450 if count <= 4 else 150 if count <= 8 else 0, None
+        for number, each in enumerate(found.entries):
+            is_shown = covered is not None and abs(each.offset - covered) < reach // 2
+            context, covered = each.lines_around(0 if is_shown else reach), each.offset
             if text_size(context) > left - 70:
                 context = each.lines_around(0) if number else fit(each.around(0, 160), left - 70)
             match = {"line": each.line, "offset": each.offset, "context": context}
             if (left := left - len(json.dumps(match)) - 2) < 0 or number == self._most_matches:
-                reply["next_offset"] = each.offset
-                reply["note"] = f"If you need more matches, give offset={each.offset}."
+                reply["next_offset"] = (
+                    found.entries[number - 1].offset if backwards else each.offset
+                )
+                reply["note"] = f"If you need more matches, give offset={reply['next_offset']}."
                 break
             reply["matches"].append(match)
         return reply
 
+    def search_all(self, scope: Store, needle: Any, offset: Any, *flags: Any) -> Reply:
+        regex, any_case, _ = map(_is_set, flags)
+        skipped = max(0, self.whole_number(offset or 0, "offset must be a whole number."))
+        if needle in ("", None):
+            return AllResults(scope, self._budget).listing(skipped)
+        pattern = search.as_meant(needle_of(needle), regex, any_case)
+        return AllResults(scope, self._budget).search(pattern, skipped)
+
     def query(self, artifact_id: Any, path: Any, shorten: Callable[[Any], str]) -> Reply:
+        from ..reading import paths  # slow to import
+
         if not isinstance(path, str) or not 0 < len(path) <= search.LONGEST_NEEDLE:
             raise ValueError(f"path must be a string of 1 to {search.LONGEST_NEEDLE} characters.")
         if (ref := self.text_ref(artifact_id)).size_bytes > query.LARGEST:
             raise ValueError(query.TOO_LARGE)
-        value = query.parse(self.whole_text(ref))
-        reply = {"result": (result := query.query(value, path))}
+        data = query.parse(self.whole_text(ref))
+        result, notes, fields = paths.evaluate(data.value, path)
+        if isinstance(row := result[0] if result and isinstance(result, list) else result, dict):
+            fields |= row.keys()
+        notes += [note for name, note in data.notes.items() if name is None or name in fields]
         if result is None or result == []:
-            keys = [*value][:20] if isinstance(value, dict) else None
+            keys = [*data.value][:20] if isinstance(data.value, dict) else None
             top = f"an object with the keys {keys}" if keys else "a list, so start with [ or @"
-            reply["note"] = fit(
-                "Nothing matched. In a filter, write 'text' in single quotes, and `5` or `true` "
-                f"in backticks. The top level is {top}.",
-                self.room,
-            )
+            notes.append(f"Nothing matched. The top level is {top}.")
+        note = fit(" ".join(map(str.strip, notes)), self.room // 2)
+        reply = {"result": result, **({"note": note} if note else {})}
         if len(json.dumps(reply)) <= self._budget:
             return reply
-        note = "The result is too long to show. Narrow the path, or take a slice: ... | [:20]"
-        return {"excerpt": fit(shorten(result), self.room + 80), "note": note}
+        advice = "The result is too long to show. Narrow the path, or take a slice: ... | [:20]"
+        note = f"{advice} {fit(note, self.room // 8)}".strip()
+        return {"excerpt": fit(shorten(result), self._budget - text_size(note) - 30), "note": note}
+
+    def _nested(self, ref: ArtifactRef) -> list[str]:
+        """The artifacts that it names, if they are there to be read."""
+        admits = namespace_of(self._store).admits
+        named = sorted(filter(admits, self._repository.links(ref.artifact_id) - {ref.artifact_id}))
+        stat = catching(self._store.stat, (ArtifactNotFoundError, IntegrityError))
+        stats = self._repository.workers.map(stat, named[:_MOST_LINKS_CHECKED])
+        held = [i for i, s in zip(named, stats, strict=False) if isinstance(s, ArtifactStat)]
+        shown = [*map(uri_of, held[: min(_MOST_NESTED, self._budget // 450)])]
+        more = [f"{len(held) - len(shown)} more: search for artifact_"] * (len(held) > len(shown))
+        return shown and shown + more
 
     def open(self, artifact_id: Any, offset: Any) -> tuple[ArtifactRef, IndexedText, int]:
         # Models send null for a default.
@@ -167,6 +205,17 @@ class Reader:
         if not spelled:
             raise ValueError(complaint)
         return int(spelled[1])
+
+
+def _is_set(flag: Any) -> bool:
+    return str(flag).lower() in ("true", "1")
+
+
+def _no_match(regex: bool, any_case: bool) -> str:
+    return (
+        f"No match, with regex={json.dumps(regex)} and ignore_case={json.dumps(any_case)}. "
+        "A pattern such as a|b needs regex. Try ignore_case, or a shorter text."
+    )
 
 
 def needle_of(text: Any) -> str:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import logging
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing, suppress
 from typing import Any
 
@@ -14,9 +14,10 @@ from .. import ids, media
 from ..errors import ArtifactNotFoundError
 from ..offload.walker import rebuild, unshared
 from ..store.serving import to_thread
-from ..store.store import Store, namespace_of
-from . import excerpt, results
+from ..store.store import Scope, Store, namespace_of
+from . import excerpt, folding, results
 from .callables import Tool, is_kind, name_of
+from .stored_results import label, uri_of
 from .tool_replies import NOT_FOUND, Reader
 from .tool_signatures import three_tools
 
@@ -31,17 +32,33 @@ class ArtifactToolkit:
     The tools are `read_artifact`, `search_artifact` and `query_artifact`. They are plain functions
     whose replies take at most `max_chars` as JSON, and they never raise. They and `resolve` reach
     what the scope can read, or what `read_from` can if that is given.
+
+    `per_tool` gives a tool its own `max_chars`, or None to leave its results whole.
+    `max_context_chars` is the budget of `fold`. With `search_all`, the model can search all of the
+    scope's results at once, so set it only if the scope is one conversation's.
     """
 
     def __init__(
-        self, scope: Store, max_chars: int = 8000, *, read_from: Store | None = None
+        self,
+        scope: Store,
+        max_chars: int = 8000,
+        *,
+        read_from: Store | None = None,
+        per_tool: Mapping[str, int | None] | None = None,
+        max_context_chars: int | None = None,
+        search_all: bool = False,
     ) -> None:
         if not (isinstance(scope, Store) and isinstance(read_from, Store | None)):
             raise TypeError("ArtifactToolkit takes a scope, such as open_store(url).scope(name).")
-        check_options(max_chars)
-        self.scope, self.max_chars = scope, max_chars
+        if (max_context_chars or search_all) and not isinstance(scope, Scope):
+            raise TypeError(
+                "Folding and search_all need a conversation's scope, not a whole store."
+            )
+        check_options(max_chars, per_tool, max_context_chars)
+        self.scope, self.max_chars, self.per_tool = scope, max_chars, dict(per_tool or {})
+        self._max_context_chars, self._search_all = max_context_chars, search_all
         self._reader = Reader(read_from or scope, max_chars)
-        self.tools: list[Callable[..., dict[str, Any]]] = three_tools(self._answer)
+        self.tools: list[Callable[..., dict[str, Any]]] = three_tools(self._answer, search_all)
 
     @functools.cached_property
     def atools(self) -> list[Callable[..., Awaitable[dict[str, Any]]]]:
@@ -70,18 +87,31 @@ class ArtifactToolkit:
         store is down, the excerpt has the start and end, and says that the rest is lost.
         """
         try:
-            if results.is_media(result):
+            if (limit := self._limit_of(tool_name)) is None or results.is_media(result):
                 return result
             rest, kept = results.split(result)
-            if len(text := results.as_text(rest)) <= self.max_chars:
+            if len(text := results.as_text(rest)) <= limit:
                 return result
-            short = self._excerpt(text, tool_name, self.max_chars)
+            short = self._excerpt(text, tool_name, limit)
             return results.joined(result, short, kept) if kept else short
         except Exception as error:
             _log.warning("Passing a %s on whole: %r", type(result).__name__, error)
             return result
         finally:
             self.keep_alive()
+
+    def fold(self, messages: Sequence[Any]) -> list[Any]:
+        """The messages to send, in which a line stands for each old tool result.
+
+        They are dicts in OpenAI's or Anthropic's form, and are not changed. Call it for each
+        request, on the whole history. What cannot be stored stays whole.
+        """
+        if self._max_context_chars is None:
+            return list(messages)
+        return folding.fold(messages, self.scope, self._max_context_chars, self._limit_of)
+
+    async def afold(self, messages: Sequence[Any]) -> list[Any]:
+        return await to_thread(self.scope, self.fold, messages)
 
     def resolve(self, arguments: Any) -> Any:
         """A copy in which each string that is exactly `artifact://<id>` is that artifact's text.
@@ -138,7 +168,13 @@ class ArtifactToolkit:
         wrapper = next((wrapper for test, wrapper in kinds if is_kind(tool, test)), plain)
         return functools.update_wrapper(wrapper, tool)
 
+    def _limit_of(self, tool_name: str | None) -> int | None:
+        return self.per_tool.get(tool_name or "", self.max_chars)
+
     def _answer(self, verb: str, *arguments: Any) -> dict[str, Any]:
+        if self._search_all and verb == "search" and str(arguments[0]).strip() == "*":
+            return self._reader.answer(self._reader.search_all, self.scope, *arguments[1:])
+
         def shorten(value: Any) -> str:
             return self._excerpt(results.as_text(value), "query_artifact", self.max_chars * 3 // 4)
 
@@ -171,18 +207,27 @@ class ArtifactToolkit:
         return short.stored_as(uri) if uri else short.lost()
 
     def _put(self, data: str | bytes, media_type: str, tool_name: str | None) -> str | None:
-        metadata = {"kind": "tool_result", **({"tool_name": tool_name} if tool_name else {})}
         try:
-            ref = self.scope.put(data, media_type=media_type, metadata=metadata)
+            ref = self.scope.put(data, media_type=media_type, metadata=label(tool_name))
         except Exception as error:
             _log.warning("Most of a tool's result is lost, because its put failed: %s", error)
             return None
-        return f"artifact://{ref.artifact_id}"
+        return uri_of(ref.artifact_id)
 
 
-def check_options(max_chars: int) -> None:
-    if max_chars < 500:
-        raise ValueError("max_chars must be at least 500, to leave room for an excerpt.")
+def check_options(
+    max_chars: int, per_tool: Mapping[str, int | None] | None, max_context_chars: int | None
+) -> None:
+    if not isinstance(per_tool, Mapping | None):
+        raise TypeError("per_tool maps a tool's name to its max_chars, or to None.")
+    limits = {f"per_tool[{name!r}]": limit for name, limit in (per_tool or {}).items()}
+    for name, limit in {
+        "max_chars": max_chars,
+        "max_context_chars": max_context_chars,
+        **limits,
+    }.items():
+        if limit is not None and limit < 500:
+            raise ValueError(f"{name} must be at least 500, to leave room for an excerpt.")
 
 
 def _is_uri(leaf: Any) -> bool:

@@ -4,13 +4,14 @@ from .app import Program
 from .artifacts import backends, get, ls, put, rm, stat, url
 from .maintenance import check, copy, du, gc, verify
 from .scopes import fork, scopes
+from .searching import grep
 from .servers import emulate, mcp, serve
 from .traces import dehydrate, hydrate
 
 main = Program(
     "artifact-stash",
     commands=[
-        *(put, get, stat, ls, rm, url, backends),
+        *(put, get, stat, ls, grep, rm, url, backends),
         *(scopes, fork),
         *(dehydrate, hydrate),
         *(gc, verify, copy, du, check),

@@ -24,7 +24,9 @@ from ..store.opening import open_store
 from .output import printable
 
 Command = Callable[..., None]
+_GREP = "grep"  # as in the original, its -v is not verbose, and its status 1 is no failure
 _HINTS = {
+    "-v": "grep cannot invert its match. To log each call, give --verbose.",
     "--store": "It goes after the command's name.",
     "--dry-run": "gc only reports, until you add --yes.",
 }
@@ -64,10 +66,16 @@ class Program(click.Group):
         click.version_option(package_name="artifact-stash", prog_name="artifact-stash")(self)
         options: dict[str, Any] = {"is_flag": True, "expose_value": False, "callback": _be_verbose}
         for command in (self, *self.commands.values()):
-            click.option("-v", "--verbose", help="Log each call to the store.", **options)(command)
+            flags = ["--verbose"] if command.name == _GREP else ["-v", "--verbose"]
+            click.option(*flags, help="Log each call to the store.", **options)(command)
+
+    def resolve_command(self, context: click.Context, args: list[str]) -> Any:
+        resolved = super().resolve_command(context, args)
+        self._failure_status = 2 if resolved[0] == _GREP else 1
+        return resolved
 
     def main(self, args: Any = None, *more: Any, **kwargs: Any) -> Any:
-        handler, level = _LogLines(), _logger.level
+        handler, level, self._failure_status = _LogLines(), _logger.level, 1
         _logger.addHandler(handler)
         try:
             sys.exit(super().main(args, *more, **{**kwargs, "standalone_mode": False}))
@@ -80,7 +88,7 @@ class Program(click.Group):
                 kind = next((k for t, k in _KINDS.items() if isinstance(error, t)), "outage")
                 click.echo(json.dumps({"error": message, "kind": kind}))
             click.echo(f"Error: {printable(message)}", err=True)
-            sys.exit(status)
+            sys.exit(self._failure_status if status == 1 else status)
         finally:
             _logger.removeHandler(handler)
             _logger.setLevel(level)

@@ -17,6 +17,7 @@ from ..store.opening import URL_VARIABLE, open_store
 from ..store.store import Store, namespace_of
 from .app import scope_option, store_url_option, with_store
 from .output import note
+from .values import tool_limit
 
 _PORT = click.IntRange(0, 65535)
 
@@ -70,9 +71,22 @@ def serve(store: Store, port: int, host: str, token: str | None) -> None:
     show_default=True,
     help="Shorten results that are longer than this.",
 )
+@click.option(
+    "--per-tool",
+    type=tool_limit,
+    metavar="NAME=CHARS",
+    multiple=True,
+    help="That tool's own limit. NAME=none leaves its results whole. Repeatable.",
+)
 @store_url_option
 @scope_option
-def mcp(command: tuple[str, ...], max_chars: int, store_url: str | None, scope: str | None) -> None:
+def mcp(
+    command: tuple[str, ...],
+    max_chars: int,
+    per_tool: tuple[tuple[str, int | None], ...],
+    store_url: str | None,
+    scope: str | None,
+) -> None:
     """Wrap the stdio MCP server COMMAND, given after --, or serve the three tools alone.
 
     Without --scope, it writes to a new scope under mcp/, and reads any id in the store.
@@ -85,6 +99,7 @@ def mcp(command: tuple[str, ...], max_chars: int, store_url: str | None, scope: 
         toolkit = ArtifactToolkit(
             store.scope(run if scope is None else scope),
             max_chars=max_chars,
+            per_tool=dict(per_tool),
             read_from=store if scope is None else None,
         )
         raise click.exceptions.Exit(serve(toolkit, command))

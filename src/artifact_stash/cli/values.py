@@ -25,3 +25,10 @@ def pasted_ref(text: str) -> Any:
     """An id or URI, or a ref or marker pasted as JSON."""
     text = text.strip()
     return json.loads(text) if text.startswith(("{", '"')) else text
+
+
+def tool_limit(text: str) -> tuple[str, int | None]:
+    name, _, limit = (part.strip() for part in text.rpartition("="))
+    if not (name and (limit.isdecimal() or limit.lower() == "none")):
+        raise ValueError("Give a tool's name and its limit, such as read=20000 or read=none.")
+    return name, int(limit) if limit.isdecimal() else None

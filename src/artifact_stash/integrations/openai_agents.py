@@ -9,7 +9,7 @@ import inspect
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -26,12 +26,14 @@ with needs("openai-agents"):
         OpenAIConversationsSession,
         Session,
         Tool,
+        ToolOutputImage,
         ToolOutputText,
         function_tool,
     )
+    from agents.run import CallModelData, ModelInputData
     from agents.tool_context import ToolContext
 
-__all__ = ["OffloadingSession", "with_artifact_tools"]
+__all__ = ["OffloadingSession", "fold_results", "with_artifact_tools"]
 
 Item = Any
 
@@ -124,9 +126,11 @@ class OffloadingSession:
     async def _offload(self, items: list[Item]) -> list[Item]:
         # No two saves share an artifact, or a clear could take one that a running save counts on.
         metadata = {"kind": _KIND, "save": os.urandom(8).hex()}
-        small = not self._stays_inline and await atry_offloading(
-            self.scope, lambda: [self._small(item, metadata) for item in items]
-        )
+        small = None
+        if not self._stays_inline:
+            small = await atry_offloading(
+                self.scope, lambda: [self._small(item, metadata) for item in items]
+            )
         return small or [_escaped(item) if KEY in item else item for item in items]
 
     def _small(self, item: Item, metadata: dict[str, str]) -> Item:
@@ -207,16 +211,15 @@ def with_artifact_tools(
     scope: Scope | Callable[[ToolContext[Any]], Scope],
     *,
     max_chars: int = 8000,
+    per_tool: Mapping[str, int | None] | None = None,
+    search_all: bool = False,
 ) -> list[Tool]:
     """The tools, with results shortened and arguments resolved, and the three to read on.
 
     A tool is not told its session, so give a scope, or a function from a call's context to one.
+    The options are `ArtifactToolkit`'s.
     """
-    if not (isinstance(scope, Scope) or callable(scope)):
-        raise TypeError(
-            "Give a scope, such as store.scope(session_id), or a function that gives one."
-        )
-    toolkits = Toolkits(scope, max_chars=max_chars)
+    toolkits = _toolkits(scope, max_chars=max_chars, per_tool=per_tool, search_all=search_all)
     names = [tool.__name__ for tool in toolkits.signatures]
     given = [tool for tool in tools if not isinstance(getattr(tool, "on_invoke_tool", 0), _Reading)]
     if clashes := [tool.name for tool in given if tool.name in names]:
@@ -228,14 +231,47 @@ def with_artifact_tools(
     return wrapped
 
 
+def fold_results(
+    scope: Scope | Callable[[CallModelData[Any]], Scope],
+    *,
+    max_context_chars: int,
+    max_chars: int = 8000,
+    per_tool: Mapping[str, int | None] | None = None,
+) -> Callable[[CallModelData[Any]], Awaitable[ModelInputData]]:
+    """A run's `call_model_input_filter`, which folds old tool results. The history is not changed.
+
+    Give it the scope and the options that the tools have.
+    """
+    toolkits = _toolkits(
+        scope, max_chars=max_chars, per_tool=per_tool, max_context_chars=max_context_chars
+    )
+
+    async def fold(call: CallModelData[Any]) -> ModelInputData:
+        items = await toolkits.get(call).afold(call.model_data.input)
+        return dataclasses.replace(call.model_data, input=items)
+
+    return fold
+
+
+def _toolkits(scope: Scope | Callable[[Any], Scope], **options: Any) -> Toolkits:
+    if not (isinstance(scope, Scope) or callable(scope)):
+        raise TypeError(
+            "Give a scope, such as store.scope(session_id), or a function that gives one."
+        )
+    return Toolkits(scope, **options)
+
+
 @dataclasses.dataclass
 class _Reading:
     toolkits: Toolkits
     number: int
 
-    async def __call__(self, context: ToolContext[Any], arguments: str) -> str:
+    async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
         tool, given = self.toolkits.get(context).atools[self.number], _parsed(arguments)
-        return json.dumps(await tool(*map(given.get, inspect.signature(tool).parameters)))
+        reply = await tool(*map(given.get, inspect.signature(tool).parameters))
+        if "image" in reply:
+            return ToolOutputImage(image_url=reply["image"])
+        return json.dumps(reply, ensure_ascii=False).encode(errors="replace").decode()
 
 
 def _wrapped(tool: FunctionTool, toolkits: Toolkits) -> FunctionTool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from artifact_stash import ArtifactNotFoundError, ArtifactStoreError, Scope, Store
@@ -19,11 +20,13 @@ with needs("pydantic-ai"):
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.exceptions import ToolFailed
     from pydantic_ai.messages import (
+        BinaryContent,
         CachePoint,
         ModelMessage,
         ModelMessagesTypeAdapter,
         ToolCallPart,
         ToolReturn,
+        ToolReturnPart,
         is_multi_modal_content,
     )
     from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
@@ -35,7 +38,8 @@ class ArtifactCapability(AbstractCapability[Any]):
     """Shortens long tool results, resolves `artifact://` arguments, and adds the three tools.
 
     With a whole `store`, each `conversation_id` has its own scope. It may also be a scope, or a
-    function from the run's context to one.
+    function from the run's context to one. With `max_context_chars` it folds old results. The
+    options are `ArtifactToolkit`'s.
     """
 
     def __init__(
@@ -44,9 +48,20 @@ class ArtifactCapability(AbstractCapability[Any]):
         *,
         max_chars: int = 8000,
         prefix: str = "",
+        per_tool: Mapping[str, int | None] | None = None,
+        max_context_chars: int | None = None,
+        search_all: bool | None = None,
     ) -> None:
         super().__init__()
-        self._toolkits = Toolkits(store, prefix=prefix, max_chars=max_chars)
+        self._toolkits = Toolkits(
+            store,
+            prefix=prefix,
+            max_chars=max_chars,
+            per_tool=per_tool,
+            max_context_chars=max_context_chars,
+            search_all=search_all,
+        )
+        self._folds = max_context_chars is not None
         self._names = {tool.__name__ for tool in self._toolkits.signatures}
 
     @classmethod
@@ -59,6 +74,15 @@ class ArtifactCapability(AbstractCapability[Any]):
     async def before_run(self, ctx: RunContext[Any]) -> None:
         """A run without a tool call keeps the conversation alive too."""
         await self._toolkit(ctx).akeep_alive()
+
+    async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
+        """What this hook changes is sent, and is not kept in the history."""
+        if self._folds:
+            toolkit = self._toolkit(ctx)
+            request_context.messages = await to_thread(
+                toolkit.scope, _folded, toolkit, request_context.messages
+            )
+        return request_context
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
@@ -96,10 +120,43 @@ class _Shortening(WrapperToolset[Any]):
         except (ModelRetry, ToolFailed) as error:
             error.message = await toolkit.ashorten(error.message, tool_name=name)
             raise
-        is_ours = any(tool.__name__ == name for tool in toolkit.tools)
-        return (
-            result if is_ours else await to_thread(toolkit.scope, _shortened, toolkit, result, name)
+        if any(tool.__name__ == name for tool in toolkit.tools):
+            return BinaryContent.from_data_uri(result["image"]) if "image" in result else result
+        return await to_thread(toolkit.scope, _shortened, toolkit, result, name)
+
+
+def _folded(toolkit: ArtifactToolkit, messages: list[Any]) -> list[Any]:
+    given = [outline for message in messages for outline in _outlines(message)]
+    pairs = iter(zip(given, toolkit.fold(given), strict=True))
+
+    def sent(part: Any) -> Any:
+        old, new = next(pairs)
+        return part if new is old else dataclasses.replace(part, content=new["content"])
+
+    return [
+        message
+        if all(map(operator.is_, parts, message.parts))
+        else dataclasses.replace(message, parts=parts)
+        for message in messages
+        for parts in [[*map(sent, message.parts)]]
+    ]
+
+
+def _outlines(message: ModelMessage) -> Iterator[dict[str, Any]]:
+    """What folding needs of each part. A `ToolReturn`'s pictures follow it as a prompt."""
+    name = None
+    for part in message.parts:
+        name = part.tool_name if isinstance(part, ToolReturnPart) else name
+        content: Any = getattr(part, "content", None)
+        others = [*filter(_is_no_text, content if isinstance(content, list) else [content])]
+        # The framework reads its own kinds of result again, such as a search for tools.
+        is_result = type(part) is ToolReturnPart or (
+            name and others and part.part_kind == "user-prompt"
         )
+        if is_result and all(isinstance(other, BinaryContent) for other in others):
+            yield {"role": "tool", "name": name, "content": content}
+        else:
+            yield {"role": "assistant"} if message.kind == "response" else {}
 
 
 def _shortened(toolkit: ArtifactToolkit, result: Any, name: str) -> Any:

@@ -1,88 +1,70 @@
-"""JMESPath over an artifact that is JSON, JSON Lines or a table."""
+"""An artifact as the data that a query reads: JSON, JSON Lines or a table."""
 
 from __future__ import annotations
 
 import csv
-import io
 import json
-import math
-import re
-from itertools import islice
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-LARGEST = 16_000_000
-_MOST_VALUES = 800_000
-_MOST_COPIES = 200
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,15})?")
+from . import table
+
+LARGEST = 32_000_000
+_MOST_VALUES = 2_000_000
 TOO_LARGE = (
     f"A query takes at most {LARGEST:,} bytes and {_MOST_VALUES:,} values, and this has more. "
     "Use search_artifact."
 )
 
 
-def delimiter_of(text: str) -> str | None:
-    """If the text is a table: its first rows have as many fields as its header has names."""
-    for delimiter in ",\t;":
-        try:
-            header, *rows = islice(csv.reader(io.StringIO(text[:50_000]), delimiter=delimiter), 12)
-        except (csv.Error, ValueError):
-            continue
-        is_header = len(set(header)) == len(header) > 1 and all(len(name) < 80 for name in header)
-        if is_header and len(rows) > 1 and all(len(row) == len(header) for row in rows[:-1]):
-            return delimiter
-    return None
+class Data(NamedTuple):
+    form: Literal["json", "lines", "table"]
+    value: Any
+    notes: dict[str | None, str]
+    """As a table has them."""
 
 
-def parse(text: str) -> Any:
-    """JSON as it is; JSON Lines as a list; a table as a list of objects."""
-    text = text.removeprefix("\ufeff").strip("\r\n ")
-    if sum(map(text.count, ",\t;\n[{")) > _MOST_VALUES:
+def parse(text: str) -> Data:
+    """JSON as it is; JSON Lines as a list; a table as a list of objects. Else `ValueError`."""
+    size = len(text) if text.isascii() else len(text[: LARGEST + 1].encode(errors="replace"))
+    if size > LARGEST:
         raise ValueError(TOO_LARGE)
+    text = text.removeprefix("\ufeff").strip("\r\n ")
+    if text.startswith("```") and text.endswith("```"):  # as a model would give it
+        text = text[:-3].partition("\n")[2].strip("\r\n ")
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     try:
-        if text[:1] not in '[{"' and (delimiter := delimiter_of(text)):
-            return _rows(text, delimiter)
         try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            if text[:1] == '"' and (delimiter := delimiter_of(text)):
-                return _rows(text, delimiter)
-            if error.msg != "Extra data":
+            return _json(text)
+        except json.JSONDecodeError:
+            if not (layout := table.layout_of(text)):
                 raise
-        return [json.loads(line) for line in text.split("\n") if line.strip()]
-    except (ValueError, RecursionError, csv.Error) as error:
+        _check_values(text, layout.delimiter, "\n")
+        return Data("table", *table.read(text, layout))
+    except (json.JSONDecodeError, RecursionError, csv.Error) as error:
         raise ValueError(
             f"This artifact is not JSON, JSON Lines or a table ({error}). Use search_artifact."
         ) from None
 
 
-def _rows(text: str, delimiter: str) -> list[dict[str, Any]]:
-    header, *rows = csv.reader(io.StringIO(text), delimiter=delimiter)
-    columns: list[list[Any]] = []
-    for number in range(len(header)):
-        cells = [row[number] if number < len(row) else "" for row in rows if row]
-        numeric = all(map(_NUMBER.fullmatch, filter(None, cells)))
-        columns.append([json.loads(cell or "null") for cell in cells] if numeric else cells)
-    return [dict(zip(header, cells, strict=True)) for cells in zip(*columns, strict=True)]
+def _check_values(text: str, *separators: str) -> None:
+    if sum(map(text.count, separators)) > _MOST_VALUES:
+        raise ValueError(TOO_LARGE)
 
 
-def query(value: Any, path: str) -> Any:
-    import jmespath  # slow to import
-
+def _json(text: str) -> Data:
+    if text.startswith(("[", "{")):
+        _check_values(text, *",[{")
     try:
-        expression = jmespath.compile(path)
-        if _copies(expression.parsed) > _MOST_COPIES:
-            raise ValueError("it repeats the data too many times")
-        return expression.search(value)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise ValueError(
-            f"The path failed: {str(error)[:200]}. It is JMESPath, such as "
-            "rows[?status=='failed' && size > `10`].name, or length(rows)."
-        ) from None
-
-
-def _copies(node: Any) -> int:
-    """At most how many times its input an expression gives out. `[@,@]|[@,@]` doubles twice."""
-    children = [_copies(child) for child in node["children"] if isinstance(child, dict)]
-    if node["type"].startswith("multi_select"):
-        return sum(children)
-    return math.prod(children)
+        return Data("json", json.loads(text), {})
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data" or "\n" not in text:
+            raise
+    json.loads(text[: text.index("\n")])  # most logs end here, before they are split
+    _check_values(text, "\n")
+    *lines, last = filter(str.strip, text.split("\n"))
+    values = [*map(json.loads, lines)]
+    try:
+        return Data("lines", [*values, json.loads(last)], {})
+    except json.JSONDecodeError:
+        return Data("lines", values, {None: "The last line is not whole JSON, and is left out."})

@@ -6,15 +6,19 @@ import json
 import math
 import re
 import time
+from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import accumulate, chain, takewhile
+from operator import methodcaller
+from typing import NamedTuple
 
-from .text import IndexedText
+from .text import Text
 
-Pattern = Callable[[str, int, float], Iterator[Any]]
-"""Gives the matches in a text from a position on, or raises `TimeoutError` after some seconds."""
+Pattern = Callable[[str, int, float], Iterator[tuple[int, int]]]
+"""Gives the matches' spans from a position on, or raises `TimeoutError` after some seconds."""
 
 LONGEST_NEEDLE = 1000
 _MARGIN = 8000
@@ -28,6 +32,9 @@ _TOO_SLOW = (
     "The pattern takes too long on this text. Simplify it: avoid a repeat within a repeat, "
     "and a leading .*"
 )
+_NOISE = re.compile(r"(?:\x1b|\\u001b)\[[0-9;?]{0,40}[A-Za-z]|\r(?=\n)")
+_ABOUT_NOISE = re.compile(r"[\x1b\r]|\\(?:x1b|u001b|033|r|x0d)", re.IGNORECASE)
+_span = methodcaller("span")
 _SEPARATOR = r'(?P<separator>(?<="): ?(?![ *+?{])|, ?(?="))'
 _TEXT_TOKEN = re.compile(rf'{_SEPARATOR}|(?P<escapable>[^ -~]|["/\\])|.', re.DOTALL)
 _PATTERN_TOKEN = re.compile(
@@ -46,8 +53,8 @@ class Match(NamedTuple):
     def around(self, before: int, after: int) -> str:
         return self.window[max(0, self.start - before) : self.end + after]
 
-    def lines_around(self, reach: int) -> str:
-        """Its own line, and the whole lines that lie within so many characters of it."""
+    def span_around(self, reach: int) -> tuple[int, int]:
+        """In `window`: its own line, and the whole lines that lie within so many characters."""
         end = min(self.end, self.start + 200)
         head = self.window[max(0, self.start - max(reach, 80)) : self.start]
         tail = self.window[end : end + max(reach, 160)]
@@ -55,16 +62,47 @@ class Match(NamedTuple):
             first = head.rfind("\n")
         if (last := tail.rfind("\n", 0, reach)) < 0:
             last = tail.find("\n")
-        head = head if self.offset <= reach else head[first + 1 :]
-        return head + self.window[self.start : end] + (tail if last < 0 else tail[:last])
+        before = len(head) if self.offset <= reach else len(head) - first - 1
+        return self.start - before, end + (len(tail) if last < 0 else last)
+
+    def lines_around(self, reach: int) -> str:
+        return plain(self.window[slice(*self.span_around(reach))]).removesuffix("\r")
+
+    def whole_line(self) -> str:
+        """As much of it as lies within the margin."""
+        first, last = max(0, self.start - _MARGIN), self.start + _MARGIN
+        first = self.window.rfind("\n", first, self.start) + 1 or first
+        return plain(self.window[first:last]).partition("\n")[0]
+
+    def alone(self) -> Match:
+        """One that does not keep a large window alive."""
+        cut = max(0, self.start - _MARGIN)
+        near = self.window[cut : self.start + _MARGIN]
+        return Match(self.offset, self.line, near, self.start - cut, self.end - cut)
+
+
+class Found(NamedTuple):
+    """`entries` has a line's first match, and any too far along it to be shown with that."""
+
+    entries: list[Match]
+    matches: int
+    lines: int
+
+
+def plain(text: str) -> str:
+    """Without colour codes, and with CRLF as a line feed."""
+    return _NOISE.sub("", text)
 
 
 def exactly(text: str) -> Pattern:
     return _compile(re.escape(text), False, False)
 
 
-def as_meant(text: str, is_regex: bool, ignore_case: bool) -> Pattern:
-    """The text or pattern, also as JSON spells it: with escapes, and with or without spaces."""
+def as_meant(text: str, is_regex: bool, ignore_case: bool, within_lines: bool = False) -> Pattern:
+    """The text or pattern, also as JSON spells it: with escapes, and with or without spaces.
+
+    It looks past colour codes and the CR of a CRLF, unless it names those.
+    """
     if is_regex:
         _check(text)
 
@@ -78,7 +116,52 @@ def as_meant(text: str, is_regex: bool, ignore_case: bool) -> Pattern:
         return f"(?:{re.escape(token[0])}|(?i:{'|'.join(map(re.escape, escapes))}))"
 
     tokens = _PATTERN_TOKEN if is_regex else _TEXT_TOKEN
-    return _compile(tokens.sub(loosened, text), is_regex, ignore_case)
+    pattern = _compile(tokens.sub(loosened, text), is_regex, ignore_case)
+    if within_lines:
+        pattern = partial(_within_lines, pattern)
+    if _ABOUT_NOISE.search(text if is_regex else text.replace("\\r", "")):
+        return pattern
+    return partial(_past_noise, pattern)
+
+
+def _within_lines(
+    pattern: Pattern, text: str, start: int, seconds: float
+) -> Iterator[tuple[int, int]]:
+    """As grep has it, where `\\s` and `[^a]` never take a line's end."""
+    while True:
+        for begin, end in pattern(text, start, seconds):
+            if (stop := text.find("\n", begin, end)) >= 0:
+                break
+            yield begin, end
+        else:
+            return
+        first = text.rfind("\n", 0, begin) + 1
+        yield from (
+            (first + b, first + e) for b, e in pattern(text[first:stop], begin - first, seconds)
+        )
+        start = stop + 1
+
+
+def _past_noise(
+    pattern: Pattern, text: str, start: int, seconds: float
+) -> Iterator[tuple[int, int]]:
+    if not ("\x1b" in text or "\r" in text or "\\u001b" in text):
+        return pattern(text, start, seconds)
+
+    def mapped() -> Iterator[tuple[int, int]]:
+        early = takewhile(lambda span: span[0] < start, map(_span, _NOISE.finditer(text)))
+        skipped = sum(min(end, start) - begin for begin, end in early)
+        removed: list[int] = []
+        for begin, end in pattern(plain(text), start - skipped, seconds):
+            if not removed:
+                spans = [*map(_span, _NOISE.finditer(text))]
+                removed = [0, *accumulate(last - first for first, last in spans)]
+                # Where each piece of noise would stand in the plain text.
+                places = [span[0] - gone for span, gone in zip(spans, removed, strict=False)]
+            first = begin + removed[bisect_right(places, begin)]
+            yield first, max(first, end + removed[bisect_left(places, end)])
+
+    return mapped()
 
 
 def _check(pattern: str) -> None:
@@ -98,23 +181,23 @@ def _check(pattern: str) -> None:
 def _compile(source: str, is_regex: bool, ignore_case: bool) -> Pattern:
     flags = re.MULTILINE | (re.IGNORECASE if ignore_case else 0)
     if not is_regex:
-        plain = re.compile(source, flags)
-        return lambda text, start, seconds: plain.finditer(text, start)
+        literal = re.compile(source, flags)
+        return lambda text, start, seconds: map(_span, literal.finditer(text, start))
     import regex  # slow to import; unlike `re`, it can be given a time limit
 
     try:
         timed = regex.compile(source, flags)
     except regex.error as error:
         raise ValueError(f"The pattern is not valid: {error}.") from None
-    return lambda text, start, seconds: timed.finditer(
-        text, start, timeout=seconds, concurrent=True
+    return lambda text, start, seconds: map(
+        _span, timed.finditer(text, start, timeout=seconds, concurrent=True)
     )
 
 
 class Search:
     """The matches from `offset` on, in order. Raises `ValueError` if the pattern is too slow."""
 
-    def __init__(self, text: IndexedText, pattern: Pattern, offset: int) -> None:
+    def __init__(self, text: Text, pattern: Pattern, offset: int = 0) -> None:
         self._text, self._pattern, self._offset = text, pattern, offset
 
     def __iter__(self) -> Iterator[Match]:
@@ -124,19 +207,36 @@ class Search:
                 line, counted = line + window.count("\n", counted, start), start
                 yield Match(base + start, line, window, start, end)
 
-    def first(self, most: int) -> tuple[list[Match], int]:
-        """So many of the matches, and the number of them all."""
+    def first(self, most: int) -> Found:
+        return self._entries(math.inf, most, keeps_last=False)
+
+    def last(self, most: int, before: int) -> Found:
+        """Of the matches that start before that offset, the nearest first."""
+        found = self._entries(before, most, keeps_last=True)
+        return found._replace(entries=found.entries[::-1])
+
+    def _entries(self, before: float, most: int, keeps_last: bool) -> Found:
         kept: list[Match] = []
-        total = 0
+        matches = lines = last_line = shown_to = 0
         for base, line, window, spans in self._windows():
+            counted, new = 0, deque[Match](maxlen=most)
             for start, end in spans:
-                total += 1
-                if total <= most:
-                    cut = max(0, start - _MARGIN)
-                    number = line + window.count("\n", 0, start)
-                    near = window[cut : start + _MARGIN]
-                    kept.append(Match(base + start, number, near, start - cut, end - cut))
-        return kept, total
+                if base + start >= before:
+                    break
+                line, counted, matches = (
+                    line + window.count("\n", counted, start),
+                    start,
+                    matches + 1,
+                )
+                if line == last_line and base + end <= shown_to:
+                    continue
+                lines, last_line, shown_to = lines + (line != last_line), line, base + end + 160
+                if keeps_last or len(kept) + len(new) < most:
+                    new.append(Match(base + start, line, window, start, end))
+            kept = [*kept, *map(Match.alone, new)][-most:]
+            if base + len(window) - _MARGIN >= before:
+                break
+        return Found(kept, matches, lines)
 
     def _windows(self) -> Iterator[tuple[int, int, str, Iterator[tuple[int, int]]]]:
         """Each one's offset, first line, text and matches. Use those up before the next."""
@@ -149,8 +249,7 @@ class Search:
             while not is_done:
                 began, count = time.thread_time(), 0
                 with suppress(TimeoutError):
-                    for match in self._pattern(window, resume, seconds):
-                        start, stop = match.span()
+                    for start, stop in self._pattern(window, resume, seconds):
                         if start >= end:
                             break
                         resume, count = stop, count + 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .. import media
 from ..driver.source import MIB, Source
@@ -28,6 +28,31 @@ def starts_as_text(data: bytes) -> bool:
         return "\0" not in codecs.getincrementaldecoder("utf-8")().decode(data[:_SAMPLE])
     except UnicodeError:
         return False
+
+
+class Text(Protocol):
+    def line_at(self, offset: int) -> int: ...
+    def pieces(self, offset: int) -> Iterator[str]: ...
+
+
+class StreamedText:
+    """For one pass from the start, in one request. It is verified by the time that it ends."""
+
+    def __init__(self, repository: Repository, ref: ArtifactRef) -> None:
+        self._source, self._ref = Source(repository.stream(ref)), ref
+        self._block = b"" if media.is_opaque(ref.media_type) else self._source.read(MIB)
+        self.is_readable = media.is_text(ref.media_type) or (
+            bool(self._block) and starts_as_text(self._block)
+        )
+
+    def line_at(self, offset: int) -> int:
+        return 1
+
+    def pieces(self, offset: int) -> Iterator[str]:
+        decoder = media.lenient_decoder(self._ref.media_type)
+        while self._block:
+            block, self._block = self._block, self._source.read(MIB)
+            yield decoder.decode(block, not self._block)
 
 
 class _Checkpoint(NamedTuple):

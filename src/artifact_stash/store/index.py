@@ -55,6 +55,7 @@ class ScopeIndex:
         self._claims: WeakValueDictionary[str, Claim] = WeakValueDictionary()
         self._listing = self._check = Deadline(0)
         self._listed_under = ""  # the heartbeat after which the listing was made
+        self._taken_under = ""  # or beside which it was glimpsed
         self._oldest: str | None = None  # a clear that takes any of the artifacts takes this one
         self._failure: ArtifactStoreError | None = None
         self._named = False
@@ -81,6 +82,15 @@ class ScopeIndex:
             return [
                 self._reusable(content_key, size) or self._claims.setdefault(content_key, Claim())
                 for content_key, size in wanted
+            ]
+
+    def recall(self, wanted: list[tuple[str, int]]) -> list[str | None]:
+        """As `claim`, by however old a listing. It is for what has another copy."""
+        with self._lock:
+            is_live = self.arrival is not None and self._taken_under == self.arrival
+            return [
+                self._reusable(key, size) if is_live and key not in self._glimpsed else None
+                for key, size in wanted
             ]
 
     def announce_writer(self) -> None:
@@ -276,7 +286,7 @@ class ScopeIndex:
         self._listed_under = self._presence.handle
 
     def _take(self, scope: ListedScope) -> None:
-        self._glimpsed = set()
+        self._glimpsed, self._taken_under = set(), self._presence.handle
         self._named, self._ancestors = scope.named_at is not None, scope.ancestors()
         self._sizes, self._by_content = {}, {}
         # Sorted, so that every process picks the same one of two duplicates.

@@ -73,7 +73,7 @@ class History:
         except IntegrityError:
             return False
         known = {record.nonce for record in held}
-        is_being_deleted = not held and len(slots) > 1
+        is_being_deleted = not held and len(slots) > 1 and slots[-1] >= free
         if is_being_deleted or not known <= {record.nonce for record in records}:
             return False
         if held and held[0].slot >= free:

@@ -90,6 +90,10 @@ class Namespace:
         attempt = catching(put, [Exception] if tolerant else [])
         return list(self.repository.workers.map(attempt, uploads))
 
+    def recall(self, uploads: Sequence[Upload]) -> list[str | None]:
+        """The id of each that this process knows to be stored and safe from gc. No request."""
+        return [None] * len(uploads)
+
     def get(self, ref: object) -> Artifact:
         return self.read(ref, partial(self.repository.load, given=ref))
 

@@ -114,6 +114,9 @@ class ScopedNamespace(Namespace):
                 raise
             return [error] * len(uploads)
 
+    def recall(self, uploads: Sequence[Upload]) -> list[str | None]:
+        return self.index.recall([(c.key, c.size) for c in map(self.content_of, uploads)])
+
     def get(self, ref: object) -> Artifact:
         def load(artifact_id: str, digest: str | None) -> Artifact:
             (cached,) = self._find_cached([artifact_id])

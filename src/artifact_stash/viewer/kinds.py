@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import media
 from ..model import ArtifactRef
-from ..reading.query import delimiter_of
+from ..reading.table import layout_of
 from ..reading.text import starts_as_text
 from ..repository import Repository
 
@@ -38,7 +38,9 @@ def summary(repository: Repository, ref: ArtifactRef) -> dict[str, Any]:
             found["kind"] = "diff"
         elif "json" in essence or _JSON.match(text):
             found["kind"] = "json"
-        elif delimiter := delimiter_of(text) or ("," if "csv" in essence else None):
+        elif delimiter := ((layout := layout_of(text)) and layout.delimiter) or (
+            "," if "csv" in essence else None
+        ):
             found |= {"kind": "table", "delimiter": delimiter}
         else:
             found["kind"] = "text"

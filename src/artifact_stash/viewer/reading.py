@@ -44,7 +44,7 @@ class Reading:
     def search(self, request: Request) -> Response:
         ref, query = self._stat_for(request).ref, request.query_params
         with _as_bad_request():
-            options = map(query.get, ("q", "offset", "regex", "ignore_case"))
+            options = map(query.get, ("q", "offset", "regex", "ignore_case", "backwards"))
             return json_reply(self._reader.search(ref.artifact_id, *options))
 
     def text(self, request: Request) -> Response:

@@ -32,6 +32,7 @@ class Relay:
 
     def __init__(self, toolkit: ArtifactToolkit, to_client: Send, to_server: Send | None) -> None:
         self._toolkit = toolkit
+        self._least_limit = min([toolkit.max_chars, *filter(None, toolkit.per_tool.values())])
         self._tools = {tool.__name__: tool for tool in toolkit.tools}
         self._to_client, self._to_server = to_client, to_server
         self._asked: dict[str, Message] = {}  # the client's requests; the server's have other ids
@@ -66,7 +67,7 @@ class Relay:
             self._to_client(line)
         elif request["method"] not in ("tools/call", "tasks/result"):
             self._to_client(_encode(self._with_our_tools(request, message)))
-        elif len(line) > self._toolkit.max_chars:
+        elif len(line) > self._least_limit:
             self._results.submit(self._shorten, request, message, line)
         else:
             self._to_client(line)

@@ -1,7 +1,10 @@
 """The mcp command, line by line. tests/frameworks drives it with the SDK."""
 
+import base64
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -106,7 +109,7 @@ def test_a_large_result_has_one_budget_and_loses_nothing():
 def test_our_tools_come_on_the_last_page_and_never_hide_the_servers():
     theirs = {"name": "read_artifact", "inputSchema": {}}
     with relay() as client:
-        page = {"tools": [{**theirs, "outputSchema": {}}], "nextCursor": "2"}
+        page = {"tools": [{**theirs, "outputSchema": {}}], "nextCursor": ""}
         assert client.ask("tools/list", page)["result"] == {**page, "tools": [theirs]}
         ours = client.ask("tools/list", {"tools": []}, cursor="2")["result"]["tools"]
         assert [tool["name"] for tool in ours] == ["search_artifact", "query_artifact"]
@@ -151,3 +154,115 @@ def test_it_ends_with_its_server_and_its_server_with_it():
         client.process.terminate()
         client.process.wait(60)
     assert subprocess.run(["kill", "-0", str(pid)], capture_output=True).returncode
+
+
+def test_what_is_for_the_user_or_the_host_is_left_alone():
+    for_user = {**text(LOG)[0], "annotations": {"audience": ["user"]}}
+    link = {"type": "resource_link", "uri": "file:///a", "name": "a"}
+    rows = {"rows": [*range(5000)]}
+    tools = [
+        {"name": "page", "outputSchema": {}, "_meta": {"ui": {"resourceUri": "ui://a"}}},
+        {"name": "button", "_meta": {"ui": {"visibility": ["app"]}}},
+    ]
+    with relay("--per-tool", "whole=none", "--per-tool", "terse=600") as client:
+        short, *kept = client.result(content=[for_user, *text(LOG + "!"), link])["content"]
+        assert (stored(short), kept) == (LOG + "!", [for_user, link])
+        assert client.ask("tools/list", {"tools": tools})["result"]["tools"][:2] == tools
+        given = {"content": text(json.dumps(rows)), "structuredContent": rows}
+        page = client.ask("tools/call", given, name="page")["result"]
+        assert page["structuredContent"] == json.loads(stored(page["content"][0])) == rows
+        for name in ("button", "whole"):
+            assert client.ask("tools/call", given, name=name)["result"] == given
+        terse = client.ask("tools/call", {"content": text(LOG[:900])}, name="terse")["result"]
+        assert stored(terse["content"][0]) == LOG[:900]
+
+
+def test_text_is_stored_once_however_it_is_packed():
+    blob = {
+        "uri": "file:///a",
+        "mimeType": "text/csv",
+        "blob": base64.b64encode(LOG.encode()).decode(),
+    }
+    with relay() as client:
+        for result in (
+            client.result(content=text(LOG), structuredContent={"content": LOG}),
+            client.result(content=[{"type": "resource", "resource": blob}]),
+        ):
+            assert [*result] == ["content"] and [*map(stored, result["content"])] == [LOG]
+
+
+def test_a_tasks_result_is_shortened_wherever_it_comes():
+    task = {"taskId": "1", "status": "completed", "result": {"content": text(LOG)}}
+    with relay("--per-tool", "whole=none") as client:
+        polled = client.ask("tasks/get", task, taskId="1")["result"]
+        said = json.dumps({"method": "notifications/tasks", "params": task})
+        pushed = json.loads(client.send(json.dumps({"params": {"_meta": {"say": said}}})))["params"]
+        assert polled == pushed and stored(polled["result"]["content"][0]) == LOG
+        client.ask("tools/call", {"resultType": "task", "taskId": "1"}, name="whole")
+        assert client.ask("tasks/get", task, taskId="1")["result"] == task
+
+
+def test_an_argument_gets_the_type_that_its_schema_asks_for():
+    properties = {
+        "rows": {"anyOf": [{"type": "array"}, {"type": "null"}]},
+        "inner": {"type": "array", "items": {"$ref": "#/$defs/File"}},
+        "text": {"type": ["string", "array"]},
+        "object": {"type": "object"},
+    }
+    file = {"properties": {"data": {"type": "string", "contentEncoding": "base64"}}}
+    tool = {"name": "tool", "inputSchema": {"properties": properties, "$defs": {"File": file}}}
+    rows, picture = (
+        open_store().put("[1, 2]").uri,
+        open_store().put(b"\xff", media_type="image/png").uri,
+    )
+    with relay("--no-tools") as client:
+        assert client.ask("tools/list", {"tools": [tool]})["result"] == {"tools": [tool]}
+        given = {"rows": rows, "inner": [{"data": picture}], "text": rows}
+        call = json.loads(client.ask("tools/call", name="tool", arguments=given)["params"])
+        assert call["params"]["arguments"] == {
+            "rows": [1, 2],
+            "inner": [{"data": "/w=="}],
+            "text": "[1, 2]",
+        }
+        refused = client.ask("tools/call", name="tool", arguments={"object": rows})["result"]
+        assert refused["isError"] and "of the type object" in refused["content"][0]["text"]
+
+
+def test_alone_it_answers_a_batch_and_refuses_an_unknown_version():
+    read = {"name": "read_artifact", "arguments": {"artifact_id": open_store().put("x").uri}}
+    batch = [
+        {"id": 1, "method": "tools/call", "params": read},
+        {"method": "n"},
+        {"id": 2, "method": "ping"},
+    ]
+    with relay(server=()) as client:
+        answers = json.loads(client.send(json.dumps(batch)))
+        assert [(a["id"], "result" in a) for a in answers] == [(1, True), (2, True)]
+        meta = {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}
+        error = client.ask("tools/list", _meta=meta)["error"]
+        assert (error["code"], error["data"]["supported"]) == (-32022, ["2026-07-28"])
+
+
+def test_a_cancelled_call_is_forgotten_and_a_pending_one_is_answered_when_the_server_dies():
+    server = (
+        "import subprocess as s, sys; child = s.Popen(['sleep', '600'], stdin=s.DEVNULL);"
+        "print(child.pid, flush=True); input(); input(); input(); sys.exit(5)"
+    )
+    cancel = {"method": "notifications/cancelled", "params": {"requestId": 1}}
+    lines = [{"id": 1, "method": "tools/call"}, cancel, {"id": 2, "method": "prompts/list"}]
+    with relay(server=(sys.executable, "-c", server)) as client:
+        child = int(client.process.stdout.readline())
+        try:
+            answer = json.loads(client.send("\n".join(map(json.dumps, lines))))
+            assert (answer["id"], answer["error"]["code"], client.process.wait(60)) == (
+                2,
+                -32603,
+                5,
+            )
+        finally:
+            os.kill(child, signal.SIGKILL)
+
+
+def test_a_url_as_the_command_points_to_a_bridge(capfd):
+    with relay(server=["http://127.0.0.1:1/mcp"]) as client:
+        assert client.process.wait(60) == 2 and "mcp-remote" in capfd.readouterr().err

@@ -1,6 +1,7 @@
 """What each framework's tests check in the same way."""
 
 import asyncio
+import inspect
 import re
 import shutil
 import subprocess
@@ -68,3 +69,13 @@ def take_down(spy):
         raise BackendError("the service is down")
 
     spy.before = before
+
+
+def check_signatures(wrapper, inner):
+    """Each public method of the thing inside takes the same arguments through the wrapper."""
+    names = [name for name in dir(type(inner)) if name[0] != "_"]
+    methods = [name for name in names if inspect.isfunction(getattr(type(inner), name))]
+    assert len(methods) >= 4
+    for name in methods:
+        ours, theirs = (inspect.signature(getattr(x, name)).parameters for x in (wrapper, inner))
+        assert [*ours] == [*theirs], name

@@ -9,7 +9,7 @@ from typing import Annotated, TypedDict
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from langgraph.channels.delta import DeltaChannel
+from langgraph import channels
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph, add_messages
 
@@ -19,10 +19,19 @@ THREAD = {"configurable": {"thread_id": "t"}}
 
 
 def delta(frequency):
+    """The plain channel, in a version that has no other."""
+
     def extend(messages, writes):
         return [*messages, *(message for write in writes for message in write)]
 
-    return DeltaChannel(extend, snapshot_frequency=frequency)
+    kind = getattr(channels, "DeltaChannel", None)
+    return kind(extend, snapshot_frequency=frequency) if kind else add_messages
+
+
+def transcript():
+    from langgraph.channels.transcript import TranscriptChannel
+
+    return TranscriptChannel
 
 
 def id_at(state):

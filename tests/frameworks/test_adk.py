@@ -8,11 +8,13 @@ import sys
 import time
 import urllib.request
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from google.adk import Agent, Runner
 from google.adk.artifacts import InMemoryArtifactService
 from google.adk.models import BaseLlm, LlmResponse
+from google.adk.plugins.save_files_as_artifacts_plugin import SaveFilesAsArtifactsPlugin
 from google.adk.sessions import InMemorySessionService
 from google.adk.tools import ToolContext, load_artifacts
 from google.genai.types import Blob, Content, FileData, FunctionCall, Part
@@ -110,6 +112,7 @@ async def outcome(service, method, arguments):
     return list(map(plain, result)) if isinstance(result, list) else plain(result)
 
 
+@pytest.mark.newest  # older in-memory services take an empty text for a missing file
 @settings(max_examples=300)
 @given(st.lists(SAVE, min_size=3, max_size=10), st.lists(STEPS, max_size=20))
 def test_it_behaves_as_the_in_memory_service_does(saves, steps):
@@ -128,6 +131,7 @@ def test_it_behaves_as_the_in_memory_service_does(saves, steps):
 
 
 @pytest.mark.parametrize("hops", [5, 6])
+@pytest.mark.newest
 def test_references_are_followed_as_deep_as_adk_follows_them(hops):
     async def end_of_chain(service):
         await service.save_artifact(**PLACE, filename="f", artifact=Part(text="end"))
@@ -289,3 +293,27 @@ def test_what_a_release_saved_still_loads():
     first = asyncio.run(service.get_artifact_version(**place, version=0))
     assert (first.mime_type, first.custom_metadata) == ("text/plain", {"by": "me"})
     assert asyncio.run(service.list_artifact_keys(**PLACE)) == ["f", "user:own"]
+
+
+@pytest.mark.parametrize("place", ["users/other", "users/u/sessions/other"])
+def test_a_reference_cannot_leave_its_user_or_session(spy, place):
+    reference = link(f"artifact://apps/app/{place}/artifacts/f/versions/0")
+    with pytest.raises(ValueError, match="outside its user and session"):
+        asyncio.run(
+            ArtifactService(spy.store()).save_artifact(**PLACE, filename="f", artifact=reference)
+        )
+
+
+def test_an_upload_that_the_model_cannot_be_given_gets_a_warning(spy, caplog):
+    upload = Part(inline_data=Blob(mime_type="text/plain", data=b"x", display_name="a.txt"))
+    session = SimpleNamespace(id="s", state={})
+    context = SimpleNamespace(
+        artifact_service=ArtifactService(spy.store()),
+        app_name="app",
+        user_id="u",
+        session=session,
+        invocation_id="i",
+    )
+    call = SaveFilesAsArtifactsPlugin().on_user_message_callback
+    asyncio.run(call(invocation_context=context, user_message=Content(role="user", parts=[upload])))
+    assert "load_artifacts" in caplog.text

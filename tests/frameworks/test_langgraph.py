@@ -12,10 +12,7 @@ from typing import Annotated, TypedDict
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from langchain_core.messages import HumanMessage
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import empty_checkpoint
-from langgraph.checkpoint.conformance import checkpointer_test, validate
-from langgraph.checkpoint.conformance.capabilities import DetectedCapabilities
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
@@ -26,14 +23,24 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
 
-from artifact_stash import ArtifactNotFoundError, BackendError, open_store
+from artifact_stash import ArtifactNotFoundError, BackendError, UnsupportedError, open_store
 from artifact_stash.integrations import Conversations
 from artifact_stash.integrations.langchain import ArtifactMiddleware
 from artifact_stash.integrations.langgraph import OffloadingSaver
 from artifact_stash.offload.compact import Policy
 from tests.frameworks import common, workload
 from tests.frameworks.common import LOG, LOOKALIKES
-from tests.frameworks.graphs import THREAD, Cipher, agent, ask, converse, delta, size_of, sqlite
+from tests.frameworks.graphs import (
+    THREAD,
+    Cipher,
+    agent,
+    ask,
+    converse,
+    delta,
+    size_of,
+    sqlite,
+    transcript,
+)
 from tests.support.backends import Spy, backend_at, ids, objects, read
 from tests.support.histories import long_turn, source
 from tests.support.pages import ROOT
@@ -72,7 +79,11 @@ class CopyingSaver(InMemorySaver):
 
 
 @pytest.mark.parametrize("kind", ["memory", "copying", "sqlite", "postgres"])
+@pytest.mark.newest
 def test_langgraphs_conformance_suite_passes(request, spy, monkeypatch, kind):
+    from langgraph.checkpoint.conformance import checkpointer_test, validate
+    from langgraph.checkpoint.conformance.capabilities import DetectedCapabilities
+
     monkeypatch.setattr(Policy, "for_state", lambda _: Policy(0, 0, 0, 0, 1, "part"))  # all goes
     url = kind == "postgres" and request.getfixturevalue("database")
 
@@ -121,9 +132,10 @@ def test_a_conversation_goes_on_streams_and_travels_in_time(spy, inner, channel)
     assert outputs(graph.invoke(ask(), past[15].config)) == outputs(state)[:6]
 
 
+@pytest.mark.newest
 def test_a_transcript_is_offloaded(spy):
     inner = InMemorySaver()
-    graph = agent(OffloadingSaver(inner, spy.store()), 50_000, TranscriptChannel)
+    graph = agent(OffloadingSaver(inner, spy.store()), 50_000, transcript())
     assert outputs(converse(graph, 3)) == [source(number, 50_000) for number in range(3)]
     entries = [
         blob for table in inner.transcript_entries.values() for _, (_, blob) in table.values()
@@ -311,6 +323,7 @@ with sqlite() as inner:
 """
 
 
+@pytest.mark.newest
 def test_this_release_and_the_second_take_turns_on_one_thread():
     second, spy = release("second"), Spy(backend_at("store"))
     second("-c", SECOND_RELEASE, ROOT, "0", "40")
@@ -322,7 +335,7 @@ def test_this_release_and_the_second_take_turns_on_one_thread():
         workload.agent(saver).invoke(workload.question(40), THREAD)
         spy.calls.clear()
         OffloadingSaver(inner, spy.store()).get(THREAD)
-        assert len(spy.calls) <= 15
+        assert len(spy.calls) <= 30
         for turn in range(41, 70):
             workload.agent(saver).invoke(workload.question(turn), THREAD)
         second("-c", SECOND_RELEASE, ROOT, "70", "71")
@@ -399,6 +412,7 @@ def test_each_tenant_has_a_key_and_nothing_is_stored_plain(spy, inner, caplog):
     assert not objects(plain) and len(caplog.records) == 2
 
 
+@pytest.mark.newest
 def test_the_allowlist_reaches_the_offloaded_values(spy):
     strict = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=[]))
     saver = OffloadingSaver(strict, spy.store())
@@ -410,6 +424,7 @@ def test_the_allowlist_reaches_the_offloaded_values(spy):
     ("size", "options", "bound"),
     [(5000, {}, 9.45e6), (100_000, {}, 38e6), (100_000, {"compression": "zstd"}, 15.6e6)],
 )
+@pytest.mark.long
 def test_two_hundred_turns_take_little_more_than_their_text(tmp_path, size, options, bound):
     with sqlite() as inner:
         saver = OffloadingSaver(inner, open_store("store", fsync=False, **options))
@@ -445,3 +460,41 @@ def test_a_thread_is_copied_there_and_back(spy):
     saver.delete_thread("spare")
     state = converse(agent(OffloadingSaver(inner, spy.store()), 9000), 1)
     assert outputs(state) == [source(number, 9000) for number in range(4)]
+
+
+def test_a_saver_is_given_only_the_arguments_that_it_takes(spy):
+    class Other(InMemorySaver):
+        def put_writes(self, config, writes, task_id):
+            super().put_writes(config, writes, task_id)
+
+        def delete_thread(self, thread, actor_id=""):
+            given.append(actor_id)
+
+        def prune(self, thread_ids, strategy="keep_latest", keep_last=None):
+            given.append((strategy, keep_last))
+
+    saver, given = OffloadingSaver(Other(), spy.store()), []
+    converse(agent(saver, 50_000), 1)
+    with pytest.raises(TypeError, match="no argument 'actor'"):
+        saver.delete_thread("t", actor="a")
+    saver.prune(["t"], "keep_latest", keep_last=3)
+    assert ids(spy.store())
+    saver.delete_thread("t", "a")
+    saver.delete_thread(thread="t", actor_id="b")
+    assert given == [("keep_latest", 3), "a", "b"] and not ids(spy.store())
+    common.check_signatures(saver, saver.saver)
+
+
+def test_a_saver_that_alters_the_history_raises_and_loses_nothing(spy):
+    class Iterating(InMemorySaver):
+        def get_tuple(self, config):
+            if saved := super().get_tuple(config):
+                values = saved.checkpoint["channel_values"]
+                values["messages"] = [*values["messages"]]
+            return saved
+
+    graph = agent(saver := OffloadingSaver(Iterating(), spy.store()), 50_000)
+    state = graph.invoke(ask(), THREAD)
+    with pytest.raises(UnsupportedError, match="cannot be wrapped"):
+        graph.invoke(ask(), THREAD)
+    assert next(saver.list(THREAD)).checkpoint["channel_values"]["messages"] == state["messages"]

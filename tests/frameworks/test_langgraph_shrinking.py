@@ -15,7 +15,6 @@ from typing import Annotated, TypedDict
 import psycopg
 import pytest
 from langchain_core.messages import RemoveMessage
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -30,7 +29,7 @@ from artifact_stash import BackendError, IntegrityError, UnsupportedError, open_
 from artifact_stash.integrations import _tables, load_state, save_state
 from artifact_stash.integrations.langgraph import OffloadingSaver
 from tests.frameworks import common
-from tests.frameworks.graphs import THREAD, Cipher, agent, ask, converse, delta, sqlite
+from tests.frameworks.graphs import THREAD, Cipher, agent, ask, converse, delta, sqlite, transcript
 from tests.support.backends import age_files, ids, keys, write
 from tests.support.histories import source
 from tests.support.pages import ROOT, blocks, run_python
@@ -243,6 +242,7 @@ def die_at(place, step):
         OffloadingSaver(saver, spy.store()).rewrite()
 
 
+@pytest.mark.long
 def test_it_can_be_killed_at_any_point(place, plain):
     converse(agent(plain, 9000), 4)
     before, context = everything(plain), multiprocessing.get_context("forkserver")
@@ -288,6 +288,7 @@ def state_of(scope):
     return b"".join(a.data for a in stored if a.ref.metadata.get("kind") in ("block", "part"))
 
 
+@pytest.mark.newest
 def test_a_pruned_thread_is_trimmed_to_its_state(url, spy):
     with opened(url) as plain:
         graph = agent(saver := OffloadingSaver(plain, spy.store()), 5000)
@@ -318,13 +319,14 @@ def test_a_trim_keeps_every_namespace_write_and_delta(plain, spy):
     assert everything(OffloadingSaver(plain, spy.store())) == before
 
 
-@pytest.mark.parametrize("channel", [add_messages, TranscriptChannel])
+@pytest.mark.parametrize("channel", [lambda: add_messages, transcript])
+@pytest.mark.newest
 def test_a_trim_keeps_transcripts_and_writes_that_are_not_listed(spy, channel):
     class Terse(InMemorySaver):
         def list(self, *arguments, **options):
             return (s._replace(pending_writes=None) for s in super().list(*arguments, **options))
 
-    converse(agent(saver := OffloadingSaver(Terse(), spy.store()), 20_000, channel), 3)
+    converse(agent(saver := OffloadingSaver(Terse(), spy.store()), 20_000, channel()), 3)
     saver.put_writes(saver.get_tuple(THREAD).config, [("other", bytes(3000))], "task")
     spy.backdate(1)
     assert ids(spy.store()) and saver.trim(["t"])["t"].artifact_ids == []
@@ -339,6 +341,7 @@ def test_a_thread_without_a_checkpoint_is_left_and_one_that_became_small_is_empt
     assert saver.trim(["t"], dry_run=False)["t"].size_bytes == 3000 and not ids(spy.store())
 
 
+@pytest.mark.newest
 def test_the_page_for_a_teams_whole_life(url, monkeypatch, tmp_path):
     monkeypatch.setenv("DATABASE_URL", url)
     page = (ROOT / "docs/how-to/langgraph-in-production.md").read_text("utf-8")

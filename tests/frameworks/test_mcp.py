@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, ClientSessionGroup, StdioServerParameters
 
 from tests.support import pages
 
@@ -89,3 +89,17 @@ def test_the_docs_settings_start_a_wrapped_server(tmp_path):
     command = [str(Path(sys.executable).with_name(entry["command"]))]
     command += [ours.get(argument, argument) for argument in entry["args"]]
     assert uri_in(converse(command, "auto", lambda client: call(client, "log", lines=50_000)))
+
+
+def test_two_wrapped_servers_work_in_one_group():
+    other = "import mcp.server; s = mcp.server.MCPServer();"
+    other += "s.tool('size')(lambda text: len(text)); s.run()"
+    commands = [RELAY + SERVER, [*RELAY[:-1], "--no-tools", "--", sys.executable, "-c", other]]
+
+    async def main():
+        async with ClientSessionGroup() as group:
+            for program, *args in commands:
+                await group.connect_to_server(StdioServerParameters(command=program, args=args))
+            return await call(group, "size", text=uri_in(await call(group, "log", lines=5000)))
+
+    assert int(asyncio.run(main())) == sum(len(f"line {n}\n") for n in range(5000))

@@ -4,13 +4,12 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import agents
 import pytest
 from agents import (
     Agent,
-    OpenAIResponsesCompactionSession,
     RunConfig,
     Runner,
-    SessionSettings,
     SQLiteSession,
     ToolGuardrailFunctionOutput,
     ToolInputGuardrail,
@@ -19,10 +18,12 @@ from agents import (
     ToolOutputText,
     function_tool,
 )
+from agents.extensions.memory import AdvancedSQLiteSession
 from agents.extensions.memory.encrypt_session import EncryptedSession
-from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from agents.tool_context import ToolContext
 
 from artifact_stash import BackendError
+from artifact_stash.integrations import openai_agents
 from artifact_stash.integrations.openai_agents import (
     OffloadingSession,
     fold_results,
@@ -30,6 +31,7 @@ from artifact_stash.integrations.openai_agents import (
 )
 from tests.frameworks import common
 from tests.frameworks.common import IMAGE, LINES, LOG, LOOKALIKES, UNKNOWN, uri_in
+from tests.frameworks.scripted_agents import Scripted
 from tests.support import long_runs
 from tests.support.backends import ids
 
@@ -64,20 +66,6 @@ def failing() -> str:
 TOOLS = [log, count_lines, rows, browse, failing]
 
 
-def scripted(*calls):
-    """It makes each call, with the last output's URI in the place of `...`."""
-
-    def step(number, name, given):
-        def respond(call):
-            args = {k: uri_in(call.input[::-1]) if v is ... else v for k, v in given.items()}
-            return [function_call(name, args, call_id=f"{name}{number}")]
-
-        return ModelStep.respond(respond)
-
-    steps = [step(number, *call) for number, call in enumerate(calls)]
-    return ScriptedModel([*steps, [assistant_message("Done.")]])
-
-
 async def run(model, tools, session=None, stream=False):
     agent = Agent("a", model=model, tools=tools)
     if not stream:
@@ -94,7 +82,7 @@ def outputs(model):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_model_gets_excerpts_and_can_use_them(spy, stream):
-    model = scripted(
+    model = Scripted(
         *[("log", {}), ("count_lines", {"text": ...}), ("count_lines", {"text": UNKNOWN})],
         *[("rows", {}), ("query_artifact", {"artifact_id": ..., "path": "rows[-1].n"})],
         *[("browse", {}), ("failing", {})],
@@ -115,9 +103,9 @@ def test_the_model_gets_excerpts_and_can_use_them(spy, stream):
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_model_is_sent_the_same_with_the_session_wrapped(spy, stream):
     async def converse(name, wrap):
-        await run(scripted(("log", {})), TOOLS, SQLiteSession("s", name), stream)
+        await run(Scripted(("log", {})), TOOLS, SQLiteSession("s", name), stream)
         for calls in ([("browse", {})], [("rows", {}), ("log", {})], []):
-            await run(model := scripted(*calls), TOOLS, wrap(SQLiteSession("s", name)), stream)
+            await run(model := Scripted(*calls), TOOLS, wrap(SQLiteSession("s", name)), stream)
         return model.last_call.input, len(json.dumps(await SQLiteSession("s", name).get_items()))
 
     blocked = common.refuse_the_event_loop(spy)
@@ -163,12 +151,13 @@ def test_in_an_outage_a_save_is_inline_and_a_load_raises_and_loses_nothing(spy, 
     asyncio.run(main(SQLiteSession("s")))
 
 
+@pytest.mark.newest
 def test_compaction_and_clearing_leave_the_toolkits_artifacts(spy):
     async def compact(**request):
         return SimpleNamespace(output=[item(LOG + " in short")], usage=None)
 
     async def main():
-        await run(scripted(("log", {})), with_artifact_tools(TOOLS, session.scope), session)
+        await run(Scripted(("log", {})), with_artifact_tools(TOOLS, session.scope), session)
         toolkits = ids(store) | {session.scope.put(LOG).artifact_id}
         await session.add_items([item(LOG)])
         await outer.run_compaction({"force": True, "compaction_mode": "input"})
@@ -178,7 +167,7 @@ def test_compaction_and_clearing_leave_the_toolkits_artifacts(spy):
 
     store, client = spy.store(), SimpleNamespace(responses=SimpleNamespace(compact=compact))
     session = OffloadingSession(SQLiteSession("s"), store, prefix="app/")
-    outer = OpenAIResponsesCompactionSession("s", session, client=client)
+    outer = agents.OpenAIResponsesCompactionSession("s", session, client=client)
     asyncio.run(main())
     assert session.scope.name == "app/s"
     with pytest.raises(TypeError, match="around the wrapper"):
@@ -195,6 +184,7 @@ def test_small_turns_keep_a_conversation_alive(spy):
     assert common.survives_gc(spy, save)
 
 
+@pytest.mark.newest
 def test_checks_and_callers_never_get_a_stand_in(spy):
     seen, scope = [], spy.store().scope("a")
 
@@ -212,21 +202,22 @@ def test_checks_and_callers_never_get_a_stand_in(spy):
     checked = dataclasses.replace(count_lines, tool_input_guardrails=[ToolInputGuardrail(allow)])
     watched = dataclasses.replace(log, tool_output_guardrails=[ToolOutputGuardrail(allow)])
     tools = with_artifact_tools(with_artifact_tools([checked, watched, remove], scope), scope)
-    model = scripted(("log", {}), ("count_lines", {"text": scope.put(LOG).uri}), ("remove", {}))
+    model = Scripted(("log", {}), ("count_lines", {"text": scope.put(LOG).uri}), ("remove", {}))
     assert len(asyncio.run(run(model, tools)).interruptions) == 1 and len(tools) == 6
     assert seen[0] == LOG and "not its URI" in outputs(model)[1]
 
-    last = Agent("a", model=scripted(("log", {})), tool_use_behavior="stop_on_first_tool")
+    last = Agent("a", model=Scripted(("log", {})), tool_use_behavior="stop_on_first_tool")
     last.tools = with_artifact_tools([log], scope)
     assert asyncio.run(Runner.run(last, "Go.", run_config=QUIET)).final_output == LOG
     with pytest.raises(ValueError, match="Rename yours"):
         with_artifact_tools([dataclasses.replace(log, name="read_artifact")], scope)
 
 
+@pytest.mark.newest
 def test_settings_and_the_sdks_partial_compaction_reach_the_session(spy):
     async def main():
         await session.add_items([item("first"), item(LOG)])
-        session.session_settings = SessionSettings(limit=1)
+        session.session_settings = agents.SessionSettings(limit=1)
         assert await session.get_items() == [item(LOG)]
         snapshot = await session._get_compaction_snapshot(1)  # noqa: SLF001
         assert snapshot.items == [item(LOG)] and await snapshot.replace_suffix(0, [item(LOG + "!")])
@@ -238,6 +229,7 @@ def test_settings_and_the_sdks_partial_compaction_reach_the_session(spy):
     session.close()
 
 
+@pytest.mark.newest
 def test_the_docs():
     common.check_docs("openai_agents")
 
@@ -312,7 +304,7 @@ def test_a_long_run_is_folded_and_its_session_is_not(spy):
         await folded_run(spy.store().scope("a"), later, part, 60_000, session)
         return await session.get_items()
 
-    model, later = scripted(*(("part", {"number": n}) for n in range(100))), scripted()
+    model, later = Scripted(*(("part", {"number": n}) for n in range(100))), Scripted()
     session = SQLiteSession("a")
     saved = [item["output"] for item in asyncio.run(run_twice()) if "output" in item]
     long_runs.check([[i["output"] for i in call.input if "output" in i] for call in model.calls])
@@ -321,8 +313,70 @@ def test_a_long_run_is_folded_and_its_session_is_not(spy):
 
 @pytest.mark.parametrize("result", [ToolOutputImage(image_url=IMAGE), "数据" * 2000])
 def test_what_was_folded_comes_back_as_it_was(spy, result):
-    model = scripted(*[("give", {})] * 3, ("read_artifact", {"artifact_id": ...}))
+    model = Scripted(*[("give", {})] * 3, ("read_artifact", {"artifact_id": ...}))
     tool = function_tool(lambda: result, name_override="give")
     asyncio.run(folded_run(spy.store().scope("a"), model, tool, 9000))
     last = outputs(model)[-1]
     assert result in last if isinstance(result, str) else last[0]["image_url"] == IMAGE
+
+
+@pytest.mark.newest
+def test_code_gets_the_whole_result(spy):
+    scope, model = spy.store().scope("a"), Scripted(("log", {}))
+    measured = dataclasses.replace(log, custom_data_extractor=lambda c: {"length": len(c.output)})
+    result = asyncio.run(run(model, with_artifact_tools([measured], scope)))
+    assert (
+        result.new_items[1].custom_data == {"length": len(LOG)} and len(outputs(model)[0]) <= 2000
+    )
+
+    def output(callers, caller):
+        (tool, *_) = with_artifact_tools([dataclasses.replace(log, allowed_callers=callers)], scope)
+        call = SimpleNamespace(caller=caller and SimpleNamespace(type=caller))
+        context = ToolContext(
+            None, tool_name="log", tool_call_id="1", tool_arguments="{}", tool_call=call
+        )
+        return asyncio.run(tool.on_invoke_tool(context, "{}"))
+
+    both = ["direct", "programmatic"]
+    assert (
+        output(["programmatic"], None) == output(both, "program") == LOG != output(both, "direct")
+    )
+
+
+def test_a_result_that_ends_the_run_is_whole_or_there_is_a_warning(spy, caplog):
+    openai_agents._warn_of_no_agent.cache_clear()  # noqa: SLF001
+    last = Agent("a", model=Scripted(("log", {})), tool_use_behavior="stop_on_first_tool")
+    last.tools = with_artifact_tools([log], spy.store().scope("a"))
+    is_whole = asyncio.run(Runner.run(last, "Go.", run_config=QUIET)).final_output == LOG
+    assert is_whole != ("Give per_tool" in caplog.text)
+
+
+def test_a_session_keeps_its_own_arguments(spy):
+    inner = AdvancedSQLiteSession(session_id="s", create_tables=True)
+    session = OffloadingSession(inner, spy.store())
+
+    async def main():
+        await session.add_items([item(LOG), item("second")], wrapper=object())
+        await session.create_branch_from_turn(2, "other")
+        return await session.get_items(branch_id="main"), await session.get_items(None, "other")
+
+    assert asyncio.run(main()) == ([item(LOG), item("second")], [item(LOG)])
+    for each in (inner, SQLiteSession("s"), EncryptedSession("s", SQLiteSession("s"), "key")):
+        common.check_signatures(OffloadingSession(each, spy.store().encrypted(bytes(32))), each)
+
+
+@pytest.mark.newest
+def test_inside_an_encrypted_session_a_compaction_prunes_what_has_expired(spy, monkeypatch):
+    inner = SQLiteSession("s")
+    session = EncryptedSession("s", OffloadingSession(inner, spy.store()), "key", ttl=600)
+
+    async def main():
+        with monkeypatch.context() as patch:
+            patch.setattr("time.time", lambda: 1e9)
+            await session.add_items([item(LOG)])
+        await session.add_items([item(LOG + "!")])
+        snapshot = await session._get_compaction_snapshot(1)  # noqa: SLF001
+        assert await snapshot.replace_suffix(0, [item("A summary.")])
+        return await session.get_items(), len(await inner.get_items())
+
+    assert asyncio.run(main()) == ([item("A summary.")], 1)

@@ -7,6 +7,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import Link, SpanContext, StatusCode
 
 from artifact_stash import ArtifactNotFoundError, BackendError
 from artifact_stash.aio import AsyncStore
@@ -20,13 +21,19 @@ from tests.support.histories import source
 CONVERSATION = {"gen_ai.conversation.id": "c"}
 
 
+def takes_any_value():
+    return bool(TracerProvider().get_tracer("t").start_span("a", attributes={"a": {}}).attributes)
+
+
 class Tracing:
     """`small` has the spans that went through the wrapper, and `whole` the same without it."""
 
-    def __init__(self, store, processor=SimpleSpanProcessor, **options):
+    def __init__(self, store, processor=SimpleSpanProcessor, most=None, **options):
         self.small, self.whole = InMemorySpanExporter(), InMemorySpanExporter()
         self.provider = TracerProvider(**options)
-        self.provider.add_span_processor(processor(OffloadingSpanExporter(self.small, store)))
+        self.provider.add_span_processor(
+            processor(OffloadingSpanExporter(self.small, store, max_span_chars=most))
+        )
         self.provider.add_span_processor(SimpleSpanProcessor(self.whole))
         self.span = self.provider.get_tracer("test").start_as_current_span
 
@@ -63,6 +70,8 @@ def test_attributes_and_events_come_back_exactly_and_all_else_stays(spy, caplog,
         "json": json.dumps([*LOOKALIKES, LOG]),
     }
     values |= {"nested": {"marker": LOOKALIKES[0], "logs": [LOG]}, "numbers": list(range(5000))}
+    if not takes_any_value():
+        del values["bytes"], values["nested"]
     limits = SpanLimits(max_attributes=len(values), max_events=1)
     tracing = Tracing(spy.store(), span_limits=limits)
     if is_down:
@@ -174,3 +183,90 @@ def test_it_does_not_feed_the_exporter_on_the_same_store(remote):
         store.scope("a").put("x")
     put, turn = spans.get_finished_spans()
     assert (put.name, len(turn.attributes["input"]) < 2000) == ("artifact_stash.put", True)
+
+
+INPUT = "gen_ai.input.messages"
+
+
+def message(number, size=3000):
+    return {"role": "user", "parts": [{"type": "text", "content": source(number, size)}]}
+
+
+def exported(spy, attributes, most=None):
+    with (tracing := Tracing(spy.store(), most=most)).span("chat", attributes=attributes):
+        pass
+    ((small, whole),) = tracing.pairs()
+    assert restore_attributes(small.attributes, spy.store()) == dict(whole.attributes)
+    return small.attributes
+
+
+@pytest.mark.parametrize("form", [json.dumps, pytest.param(list, marks=pytest.mark.newest)])
+def test_a_genai_attribute_keeps_its_schema_and_its_latest_messages(spy, form):
+    messages = [*map(message, range(20))]
+    small = exported(spy, {INPUT: form(messages)})
+    kept = small[INPUT] if form is json.dumps else json.dumps(small[INPUT])
+    assert (
+        isinstance(small[INPUT], str) == (form is json.dumps) and json.loads(kept) == messages[-2:]
+    )
+    assert load_state(spy.store().get(small[f"{INPUT}_ref"]).text(), spy.store()) == form(messages)
+
+
+def test_a_last_message_that_does_not_fit_is_cut_within_its_schema(spy):
+    last = message(0, 50_000)
+    last["parts"].append({"type": "blob", "modality": "image", "content": IMAGE[22:]})
+    text = exported(spy, {INPUT: json.dumps([last])})[INPUT]
+    ((role, (start, blob)),) = (m.values() for m in json.loads(text))
+    assert 5000 < len(text) <= 8000 and (role, blob["content"]) == ("user", "")
+    assert last["parts"][0]["content"].startswith(start["content"][:-1])
+
+
+@pytest.mark.parametrize("size", [10, 50_000])
+@pytest.mark.parametrize("theirs", ["gs://bucket/messages.json", common.UNKNOWN])
+def test_a_ref_that_was_there_before_comes_back(spy, size, theirs):
+    attributes = {INPUT: json.dumps([message(0, size)]), f"{INPUT}_ref": theirs}
+    small = exported(spy, {**attributes, "artifact_stash.attributes_ref": theirs})
+    assert small[f"{INPUT}_ref"] == theirs or theirs == common.UNKNOWN
+
+
+def test_bounded_spans_with_an_attribute_for_each_message_store_each_once(spy):
+    attributes, texts = (
+        {**CONVERSATION, "llm.model_name": "m"},
+        [source(n, 6000) for n in range(50)],
+    )
+    for number, text in enumerate(texts):
+        attributes[f"llm.input_messages.{number}.message.role"] = "user"
+        attributes[f"llm.input_messages.{number}.message.content"] = text
+        small = exported(spy, attributes, 20_000)
+        assert len(json.dumps(dict(small))) < 20_000 and small["llm.model_name"] == "m"
+        assert small[f"llm.input_messages.{number}.message.content"] == text
+    held = b"".join(spy.store().get(entry).data for entry in spy.store().list())
+    assert (
+        held.count(texts[7].encode()) == 1 and json.dumps(texts[7][-900:])[1:].encode() not in held
+    )
+
+
+@pytest.mark.parametrize("most", [4000, 30_000])
+@pytest.mark.parametrize("count", [1, 120])
+def test_a_whole_span_is_bounded_and_nothing_is_lost(spy, most, count):
+    tracing, many = Tracing(spy.store(), most=most), {f"a{n}": "é" * 900 for n in range(100)}
+    links = [Link(SpanContext(1, n + 1, False), many if n < 2 else {}) for n in range(count)]
+    with tracing.span(
+        LOG, attributes={**many, INPUT: json.dumps([message(0)] * 9)}, links=links
+    ) as span:
+        for number in range(count):
+            span.add_event(
+                LOG * 10 if number < 2 else "event", many if number < 2 else {"n": number}
+            )
+        span.record_exception(ValueError(LOG))
+        span.set_status(StatusCode.ERROR, LOG * 20)
+    ((small, whole),) = tracing.pairs()
+    store, kept = spy.store(), [e for e in small.events if e.name != "artifact_stash.more"]
+    assert len(small.to_json()) <= most and small.status.status_code == StatusCode.ERROR
+    assert restore_attributes(small.attributes, store) == dict(whole.attributes)
+    assert isinstance(json.loads(small.attributes.get(INPUT, "[]")), list)
+    assert store.get(common.uri_in(small.status.description)).text() == LOG * 20
+    originals = {event.timestamp: dict(event.attributes) for event in whole.events}
+    assert all(restore_attributes(e.attributes, store) == originals[e.timestamp] for e in kept)
+    more = [e.attributes["ref"] for e in small.events if e not in kept]
+    rest = [other for ref in more for other in load_state(store.get(ref).text(), store)]
+    assert len(kept) + len(small.links) + len(rest) == 2 * count + 1

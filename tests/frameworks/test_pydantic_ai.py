@@ -1,6 +1,8 @@
 import asyncio
 import json
+import os
 from datetime import date
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -28,7 +30,7 @@ from artifact_stash.integrations.pydantic_ai import (
 from artifact_stash.maintenance import trim_scope
 from tests.frameworks import common
 from tests.frameworks.common import LINES, LOG, LOOKALIKES, UNKNOWN, uri_in
-from tests.support import long_runs
+from tests.support import long_runs, pages
 from tests.support.backends import objects
 from tests.support.histories import source
 
@@ -225,3 +227,72 @@ def test_a_folded_picture_is_shown_again(spy, stream):
     assert (
         messages[-2].parts[0].content.data == messages[2].parts[1].content[0].data == PICTURE.data
     )
+
+
+@pytest.mark.newest
+def test_under_code_mode_code_gets_the_whole_and_the_model_an_excerpt(spy):
+    from pydantic_ai_harness import CodeMode
+
+    def orders() -> list[dict]:
+        return [{"number": n, "note": "a note"} for n in range(1000)]
+
+    calls = [
+        ("run_code", {"code": "len(await orders())"}),
+        ("run_code", {"code": "await orders()"}),
+    ]
+    ours = agent(calls, CodeMode(), ArtifactCapability(spy.store()))
+    ours.tool_plain(orders)
+    count, rows = (m.parts[0].content for m in ours.run_sync("Go.").all_messages()[2:5:2])
+    assert count == 1000 and json.loads(spy.store().get(uri_in(rows)).data) == orders()
+
+
+DURABLE = """
+import asyncio, os, sys
+from dbos import DBOS, SetWorkflowID
+from pydantic_ai.durable_exec.dbos import DBOSDurability
+from artifact_stash import open_store
+from artifact_stash.integrations.pydantic_ai import ArtifactCapability
+from tests.frameworks.test_pydantic_ai import *
+
+def respond(messages, info):
+    print("asked", len(messages), flush=True)
+    if len(messages) == 5 and sys.argv[1] == "die":
+        os._exit(0)
+    calls = [("log", {}), ("count_lines", {"text": ...})]
+    calls += [("read_artifact", {"artifact_id": ..., "length": 9})]
+    if len(messages) > 5:
+        count, page = (message.parts[0].content for message in messages[4::2])
+        return ModelResponse([TextPart(f"{count} {page['text']!r}")])
+    name, given = calls[len(messages) // 2]
+    arguments = {k: uri_in(messages) if v is ... else v for k, v in given.items()}
+    return ModelResponse([ToolCallPart(name, arguments)])
+
+quiet = {"run_admin_server": False, "enable_otlp": False}
+DBOS(config={"name": "test", "system_database_url": "sqlite:///dbos.db", **quiet})
+capabilities = [ArtifactCapability(open_store(), max_context_chars=5000), DBOSDurability()]
+tools = [log, count_lines]
+durable = Agent(FunctionModel(respond), name="a", tools=tools, capabilities=capabilities)
+
+@DBOS.workflow()
+async def work():
+    return (await durable.run("Go.")).output
+
+DBOS.launch()
+if sys.argv[1] == "die":
+    with SetWorkflowID("w"):
+        asyncio.run(work())
+print(DBOS.retrieve_workflow("w").get_result())
+DBOS.destroy()
+"""
+
+
+@pytest.mark.newest
+def test_a_durable_run_is_killed_and_goes_on(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(pages.ROOT), prepend=os.pathsep)
+    Path("durable.py").write_text(DURABLE)
+    assert pages.run("durable.py", "die").count("asked") == 3
+    assert pages.run("durable.py", "recover").splitlines() == [
+        "asked 5",
+        "asked 7",
+        f"{LINES} {LOG[:9]!r}",
+    ]

@@ -19,7 +19,7 @@ Reply = dict[str, Any]
 OUR_TOOLS = ("read_artifact", "search_artifact", "query_artifact")
 _KIND = "tool_result"
 _MOST_FOR_ONE = 3
-_ENVELOPE = 300
+_ENVELOPE = 200
 
 
 def label(tool_name: str | None, is_folded: bool = False) -> dict[str, Any]:
@@ -55,7 +55,13 @@ class AllResults:
 
         shown = self._refs[offset : offset + self._budget // 150]
         entries = [*self._each(entry, shown)]
-        return self._reply({"total": len(self._refs)}, "results", entries, offset, len(self._refs))
+        reply: Reply = {"total": len(self._refs)}
+        if not offset and len(self._refs) > len(shown) // 2:  # the rare ones are seldom on page one
+            newest = {
+                ref.metadata.get("tool_name"): uri_of(ref.artifact_id) for ref in self._refs[::-1]
+            }
+            reply["newest_of_each_tool"] = dict([*newest.items()][: self._budget // 600])
+        return self._reply(reply, "results", entries, offset, len(self._refs))
 
     def search(self, pattern: search.Pattern, offset: int) -> Reply:
         def look(ref: ArtifactRef) -> tuple[int, list[Reply]]:
@@ -87,7 +93,7 @@ class AllResults:
     def _reply(
         self, reply: Reply, key: str, entries: list[Reply], offset: int, count: int
     ) -> Reply:
-        shown, left, notes = list[Reply](), self._budget - _ENVELOPE, []
+        shown, left, notes = list[Reply](), self._budget - _ENVELOPE - len(json.dumps(reply)), []
         for entry in entries:
             if (left := left - len(json.dumps(entry)) - 2) < 0:
                 if not shown:  # its URI will do

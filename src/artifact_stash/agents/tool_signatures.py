@@ -52,7 +52,8 @@ def three_tools(answer: Callable[..., Reply], search_all: bool) -> list[Callable
         search_artifact.__doc__ = (search_artifact.__doc__ or "").replace(
             "exactly as it was given.",
             "or * to search all of this conversation's earlier tool results, even those that "
-            "you no longer see. With * an empty text lists them.",
+            "you no longer see. With * the newest come first, offset counts entries, and an "
+            "empty text lists the results.",
         )
 
     def query_artifact(artifact_id: str, path: str) -> Reply:

@@ -16,6 +16,7 @@ from ..offload.walker import rebuild, unshared
 from ..store.serving import to_thread
 from ..store.store import Scope, Store, namespace_of
 from . import excerpt, folding, results
+from .arguments import as_asked
 from .callables import Tool, is_kind, name_of
 from .stored_results import label, uri_of
 from .tool_replies import NOT_FOUND, Reader
@@ -57,7 +58,8 @@ class ArtifactToolkit:
         check_options(max_chars, per_tool, max_context_chars)
         self.scope, self.max_chars, self.per_tool = scope, max_chars, dict(per_tool or {})
         self._max_context_chars, self._search_all = max_context_chars, search_all
-        self._reader = Reader(read_from or scope, max_chars)
+        self._readable = read_from or scope
+        self._reader = Reader(self._readable, max_chars)
         self.tools: list[Callable[..., dict[str, Any]]] = three_tools(self._answer, search_all)
 
     @functools.cached_property
@@ -113,22 +115,26 @@ class ArtifactToolkit:
     async def afold(self, messages: Sequence[Any]) -> list[Any]:
         return await to_thread(self.scope, self.fold, messages)
 
-    def resolve(self, arguments: Any) -> Any:
+    def resolve(self, arguments: Any, *, schema: Any = None) -> Any:
         """A copy in which each string that is exactly `artifact://<id>` is that artifact's text.
 
+        With the arguments' JSON `schema`, it is parsed or encoded as base64 where that asks for it.
         An unknown id raises `ArtifactNotFoundError`. Content that is not text, or is over 32 MB,
         raises `ValueError`. The messages are written for the model.
         """
-        content = functools.cache(self._content)
+        text, data = functools.cache(self._content), functools.partial(self._content, as_text=False)
         return rebuild(
-            arguments, lambda leaf, _: content(leaf) if _is_uri(leaf) else unshared(leaf)
+            arguments,
+            lambda leaf, trail: (
+                as_asked(leaf, schema, trail, text, data) if _is_uri(leaf) else unshared(leaf)
+            ),
         )
 
     async def ashorten(self, result: Any, *, tool_name: str | None = None) -> Any:
         return await to_thread(self.scope, self.shorten, result, tool_name=tool_name)
 
-    async def aresolve(self, arguments: Any) -> Any:
-        return await to_thread(self.scope, self.resolve, arguments)
+    async def aresolve(self, arguments: Any, *, schema: Any = None) -> Any:
+        return await to_thread(self.scope, self.resolve, arguments, schema=schema)
 
     def wrap(self, tool: Tool) -> Tool:
         """The tool, with its arguments resolved and its result shortened.
@@ -188,14 +194,15 @@ class ArtifactToolkit:
             rebuild(argument, lambda leaf, _: found.append(_is_uri(leaf)))
         return self.resolve(argument) if any(found) else argument
 
-    def _content(self, uri: str) -> str:
+    def _content(self, uri: str, as_text: bool = True) -> Any:
         try:
-            if (ref := self._reader.text_ref(uri)).size_bytes > _LARGEST_ARGUMENT:
+            ref = self._reader.text_ref(uri) if as_text else self._readable.stat(uri).ref
+            if ref.size_bytes > _LARGEST_ARGUMENT:
                 raise ValueError(
                     f"{uri} has {ref.size_bytes:,} bytes, and an argument can have at most "
                     f"{_LARGEST_ARGUMENT:,}. Take what you need with search_artifact."
                 )
-            return self._reader.whole_text(ref)
+            return self._reader.whole_text(ref) if as_text else self._readable.get(ref).data
         except ArtifactNotFoundError as error:
             raise ArtifactNotFoundError(f"{uri}: {NOT_FOUND}") from error
 

@@ -78,12 +78,16 @@ def serve(store: Store, port: int, host: str, token: str | None) -> None:
     multiple=True,
     help="That tool's own limit. NAME=none leaves its results whole. Repeatable.",
 )
+@click.option(
+    "--no-tools", is_flag=True, help="Leave out the three tools, which another entry offers."
+)
 @store_url_option
 @scope_option
 def mcp(
     command: tuple[str, ...],
     max_chars: int,
     per_tool: tuple[tuple[str, int | None], ...],
+    no_tools: bool,
     store_url: str | None,
     scope: str | None,
 ) -> None:
@@ -94,6 +98,13 @@ def mcp(
     from ..agents import ArtifactToolkit
     from ..agents.mcp.process import serve
 
+    if command and command[0].lower().startswith(("http://", "https://")):
+        raise click.UsageError(
+            "The command starts a server, and this is a URL. For a remote server, put a bridge "
+            "in front: artifact-stash mcp -- npx mcp-remote URL. See docs/frameworks/mcp.md."
+        )
+    if no_tools and not command:
+        raise click.UsageError("With --no-tools and no command, there is nothing to serve.")
     with open_store(store_url) as store:
         run = f"mcp/{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())}-{os.urandom(4).hex()}"
         toolkit = ArtifactToolkit(
@@ -102,4 +113,4 @@ def mcp(
             per_tool=dict(per_tool),
             read_from=store if scope is None else None,
         )
-        raise click.exceptions.Exit(serve(toolkit, command))
+        raise click.exceptions.Exit(serve(toolkit, command, not no_tools))

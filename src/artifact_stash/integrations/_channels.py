@@ -9,9 +9,10 @@ from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef, _TranscriptWrite
 
 from artifact_stash.integrations import Codec
+
+from ._quirks import DeltaSnapshot, TranscriptRef, TranscriptWrite
 
 _DEEPEST = 6
 _USUAL = "msgpack"
@@ -89,16 +90,16 @@ def with_contents(values: Sequence[Any], new: Sequence[Any]) -> list[Any]:
 
 
 def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, _DeltaSnapshot):
-        return _DeltaSnapshot(change(value.value))
-    if isinstance(value, _TranscriptWrite):
+    if isinstance(value, DeltaSnapshot):
+        return DeltaSnapshot(change(value.value))
+    if isinstance(value, TranscriptWrite):
         return value._replace(entries=[e._replace(value=change(e.value)) for e in value.entries])
     return value if is_transcript(value) else change(value)
 
 
 def is_transcript(value: Any) -> bool:
     """Whether it stands for entries that the saver keeps apart."""
-    return isinstance(value, _TranscriptRef)
+    return isinstance(value, TranscriptRef)
 
 
 def _spelled(kind: str, data: bytes) -> Any:

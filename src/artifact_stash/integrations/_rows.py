@@ -16,6 +16,7 @@ from artifact_stash import Scope
 from artifact_stash.integrations import StateSaver
 
 from ._channels import ChannelCodec, contents, with_contents
+from ._quirks import DeltaSnapshot
 from ._tables import Row
 
 log = logging.getLogger("artifact_stash")
@@ -141,10 +142,8 @@ def _unpacked(data: bytes) -> Any:
 
 def _object(code: int, data: bytes) -> Any:
     """Only the two that may hold a whole history are opened."""
-    if code == _DELTA_SNAPSHOT:
-        from langgraph.checkpoint.serde.types import _DeltaSnapshot
-
-        return _DeltaSnapshot(_unpacked(data))
+    if code == _DELTA_SNAPSHOT and DeltaSnapshot:
+        return DeltaSnapshot(_unpacked(data))
     if data.startswith(_SEND):
         from langgraph.types import Send
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import json
+import logging
 import re
 from asyncio import gather
 from contextlib import suppress
@@ -23,6 +26,7 @@ with needs("adk"):
 
 __all__ = ["ArtifactService"]
 
+log = logging.getLogger("artifact_stash")
 _USER = "user:"
 _EMPTY_NAME = _USER  # ADK allows an empty filename, and no session's file can have this one
 _MOST_HOPS = 5
@@ -143,6 +147,11 @@ class ArtifactService(BaseArtifactService):
         session_id: str | None = None,
         version: int | None = None,
     ) -> ArtifactVersion | None:
+        caller = (frame := inspect.currentframe()) and frame.f_back
+        if caller and caller.f_globals.get("__name__", "").endswith(
+            "save_files_as_artifacts_plugin"
+        ):
+            _warn_of_uploads()
         file = _File(self, app_name, user_id, session_id, filename)
         with suppress(ArtifactNotFoundError):
             return file.describe(await file.names.stat(file.name, version))
@@ -181,19 +190,32 @@ class _File:
 
 
 def _segment(value: str, field: str) -> str:
-    artifact_util.validate_path_segment(value, field)
+    if validate := getattr(artifact_util, "validate_path_segment", None):  # older versions take any
+        validate(value, field)
     return value.replace("%", "%25").replace("/", "%2F")
 
 
 def _target(
     reference: Part, app_name: str, user_id: str, session_id: str | None, hops_left: int
 ) -> artifact_util.ParsedArtifactUri:
-    return artifact_util.resolve_artifact_reference(
-        file_uri=(reference.file_data and reference.file_data.file_uri) or "",
-        app_name=app_name,
-        user_id=user_id,
-        session_id=session_id,
-        remaining_depth=hops_left,
+    uri = (reference.file_data and reference.file_data.file_uri) or ""
+    if hops_left <= 0:
+        raise InputValidationError(f"The references are too deep, or form a loop, at {uri}.")
+    if not (target := artifact_util.parse_artifact_uri(uri)):
+        raise InputValidationError(f"This is no valid reference to an artifact: {uri}")
+    if (target.app_name, target.user_id) != (app_name, user_id) or target.session_id not in (
+        None,
+        session_id,
+    ):
+        raise InputValidationError(f"The reference leads outside its user and session: {uri}")
+    return target
+
+
+@functools.cache
+def _warn_of_uploads() -> None:
+    log.warning(
+        "SaveFilesAsArtifactsPlugin attaches an upload only from Google's or a web URI, so the "
+        "model gets a placeholder. Give the agent the tool load_artifacts."
     )
 
 

@@ -36,7 +36,7 @@ _TASK: ContextVar[SimpleNamespace] = ContextVar("task")
 log = logging.getLogger("artifact_stash")
 
 
-class ArtifactMiddleware(AgentMiddleware[Any, Any, Any]):
+class ArtifactMiddleware(AgentMiddleware):  # how many type parameters it takes differs by version
     """Shortens long tool results, resolves `artifact://` arguments, and adds the three tools.
 
     With a whole `store`, each thread has its own scope. It may also be a scope, or a function

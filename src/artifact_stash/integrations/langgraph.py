@@ -20,7 +20,7 @@ from collections.abc import (
 )
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any, cast
+from typing import Any
 
 from artifact_stash import Scope, Store, UnsupportedError
 from artifact_stash.aio import to_thread
@@ -28,6 +28,7 @@ from artifact_stash.integrations import Conversations, StateSaver
 from artifact_stash.maintenance import TrimReport
 
 from ._extras import needs
+from ._forwarding import if_taken, shaped
 
 with needs("langgraph"):
     from langchain_core.runnables import RunnableConfig
@@ -37,11 +38,11 @@ with needs("langgraph"):
         Checkpoint,
         CheckpointMetadata,
         CheckpointTuple,
-        DeltaChannelHistory,
     )
     from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
     from ._channels import ChannelCodec, contents, with_contents
+    from ._quirks import NOT_IN_THIS_VERSION, Quirks
     from ._rewriting import Progress, RewriteReport, Rewriting, finished, here
     from ._roots import FromAnotherThread, trim_thread
     from ._rows import Rows
@@ -50,11 +51,22 @@ with needs("langgraph"):
 __all__ = ["OffloadingSaver", "RewriteReport"]
 
 Writes = Sequence[tuple[str, Any]]
-Histories = Mapping[str, DeltaChannelHistory]
+Histories = Mapping[str, Any]
 
 log = logging.getLogger("artifact_stash")
 _MOST_AHEAD = 10
-_OPTIONAL = ("delete_thread", "delete_for_runs", "copy_thread", "prune", "get_transcript")
+_SYNC = (
+    "put",
+    "put_writes",
+    "get_tuple",
+    "list",
+    "delete_thread",
+    "delete_for_runs",
+    "copy_thread",
+    "prune",
+    "get_transcript",
+)
+_FORWARDED = (*_SYNC, *(f"a{name}" for name in _SYNC), *NOT_IN_THIS_VERSION)
 
 
 class OffloadingSaver(BaseCheckpointSaver[Any]):
@@ -65,14 +77,9 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
     """
 
     def __new__(cls, saver: object = None, *args: Any, **kwargs: Any) -> OffloadingSaver:
-        # A saver's abilities are told by which methods its class overrides.
-        lacking = tuple(
-            name
-            for stem in _OPTIONAL
-            for name in (stem, f"a{stem}")
-            if getattr(type(saver), name, None) is getattr(BaseCheckpointSaver, name)
-        )
-        return super().__new__(_without(cast(Any, cls), lacking) if lacking else cls)
+        if isinstance(saver, BaseCheckpointSaver):
+            cls = shaped(cls, type(saver), _FORWARDED, BaseCheckpointSaver)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -91,7 +98,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
             raise ValueError("threshold_bytes must not be negative.")
         self.saver, self.serde = saver, saver.serde
         self._threads = Conversations(store, prefix)
-        self._threshold = threshold_bytes
+        self._threshold, self._quirks = threshold_bytes, Quirks(saver)
         self._states = _States(self.serde, threshold_bytes)
 
     def __getattr__(self, name: str) -> Any:
@@ -122,8 +129,11 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
+        **options: Any,
     ) -> RunnableConfig:
-        return self.saver.put(config, self._small(config, checkpoint), metadata, new_versions)
+        values = self._small_writes(config, [*checkpoint["channel_values"].items()])
+        small: Checkpoint = {**checkpoint, "channel_values": self._quirks.to_save(dict(values))}
+        return self.saver.put(config, small, metadata, new_versions, **options)
 
     async def aput(
         self,
@@ -131,30 +141,43 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
+        **options: Any,
     ) -> RunnableConfig:
         values = await self._asmall_writes(config, [*checkpoint["channel_values"].items()])
-        small: Checkpoint = {**checkpoint, "channel_values": dict(values)}
-        return await self.saver.aput(config, small, metadata, new_versions)
+        small: Checkpoint = {**checkpoint, "channel_values": self._quirks.to_save(dict(values))}
+        return await self.saver.aput(config, small, metadata, new_versions, **options)
 
     def put_writes(
-        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+        self,
+        config: RunnableConfig,
+        writes: Writes,
+        task_id: str,
+        task_path: str = "",
+        **options: Any,
     ) -> None:
-        self.saver.put_writes(config, self._small_writes(config, writes), task_id, task_path)
+        options |= _path(self.saver.put_writes, task_path)
+        self.saver.put_writes(config, self._small_writes(config, writes), task_id, **options)
 
     async def aput_writes(
-        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+        self,
+        config: RunnableConfig,
+        writes: Writes,
+        task_id: str,
+        task_path: str = "",
+        **options: Any,
     ) -> None:
+        options |= _path(self.saver.aput_writes, task_path)
         small = await self._asmall_writes(config, writes)
-        await self.saver.aput_writes(config, small, task_id, task_path)
+        await self.saver.aput_writes(config, small, task_id, **options)
 
     # Loading
 
-    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = self.saver.get_tuple(config)
+    def get_tuple(self, config: RunnableConfig, **options: Any) -> CheckpointTuple | None:
+        saved = self.saver.get_tuple(config, **options)
         return saved and self._whole(saved)
 
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = await self.saver.aget_tuple(config)
+    async def aget_tuple(self, config: RunnableConfig, **options: Any) -> CheckpointTuple | None:
+        saved = await self.saver.aget_tuple(config, **options)
         return saved and await self._awhole(saved)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
@@ -196,47 +219,55 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         saved = await self.saver.aget_delta_channel_history(config=config, channels=channels)
         return await to_thread(self._scope(config), self._whole_histories, config, saved)
 
-    def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        return self._whole_transcript(config, self.saver.get_transcript(config=config, ref=ref))
+    def get_transcript(self, *, config: RunnableConfig, ref: Any, **options: Any) -> Any:
+        return self._whole_transcript(
+            config, self.saver.get_transcript(config=config, ref=ref, **options)
+        )
 
-    async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        saved = await self.saver.aget_transcript(config=config, ref=ref)
+    async def aget_transcript(self, *, config: RunnableConfig, ref: Any, **options: Any) -> Any:
+        saved = await self.saver.aget_transcript(config=config, ref=ref, **options)
         return await to_thread(self._scope(config), self._whole_transcript, config, saved)
 
     # Copying and deleting. At every step, each checkpoint that exists has its artifacts.
 
-    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+    def copy_thread(self, source_thread_id: str, target_thread_id: str, **options: Any) -> None:
         self._fork(source_thread_id, target_thread_id)
-        self.saver.copy_thread(source_thread_id, target_thread_id)
+        self.saver.copy_thread(source_thread_id, target_thread_id, **options)
 
-    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+    async def acopy_thread(
+        self, source_thread_id: str, target_thread_id: str, **options: Any
+    ) -> None:
         await to_thread(
             self._threads.scope(source_thread_id), self._fork, source_thread_id, target_thread_id
         )
-        await self.saver.acopy_thread(source_thread_id, target_thread_id)
+        await self.saver.acopy_thread(source_thread_id, target_thread_id, **options)
 
-    def delete_thread(self, thread_id: str) -> None:
-        self.saver.delete_thread(thread_id)
+    def delete_thread(self, thread_id: str, **options: Any) -> None:
+        self.saver.delete_thread(thread_id, **options)
         self._clear([thread_id])
 
-    async def adelete_thread(self, thread_id: str) -> None:
-        await self.saver.adelete_thread(thread_id)
+    async def adelete_thread(self, thread_id: str, **options: Any) -> None:
+        await self.saver.adelete_thread(thread_id, **options)
         await self._aclear([thread_id])
 
-    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        self.saver.prune(thread_ids, strategy=strategy)
+    def prune(
+        self, thread_ids: Sequence[str], *, strategy: str = "keep_latest", **options: Any
+    ) -> None:
+        self.saver.prune(thread_ids, strategy=strategy, **options)
         self._clear(thread_ids if strategy == "delete" else [])
 
-    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await self.saver.aprune(thread_ids, strategy=strategy)
+    async def aprune(
+        self, thread_ids: Sequence[str], *, strategy: str = "keep_latest", **options: Any
+    ) -> None:
+        await self.saver.aprune(thread_ids, strategy=strategy, **options)
         await self._aclear(thread_ids if strategy == "delete" else [])
 
-    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+    def delete_for_runs(self, run_ids: Sequence[str], **options: Any) -> None:
         """The artifacts stay until their thread goes, since other runs may share them."""
-        self.saver.delete_for_runs(run_ids)
+        self.saver.delete_for_runs(run_ids, **options)
 
-    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await self.saver.adelete_for_runs(run_ids)
+    async def adelete_for_runs(self, run_ids: Sequence[str], **options: Any) -> None:
+        await self.saver.adelete_for_runs(run_ids, **options)
 
     # Shrinking
 
@@ -251,6 +282,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
 
         `roots` takes a thread's id, and returns any other saved state of its scope.
         """
+        self._quirks.check_can_trim()
         return {
             thread: trim_thread(self.saver, thread, self._threads.scope(thread), roots, dry_run)
             for thread in _each(thread_ids)
@@ -264,6 +296,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         dry_run: bool = True,
     ) -> dict[str, TrimReport]:
         """`roots` may be a coroutine function."""
+        self._quirks.check_can_trim()
         saver, reports = FromAnotherThread(self.saver), {}
 
         def more(thread: str) -> object:
@@ -324,12 +357,12 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         self._threads.scope(source).fork(self._threads.scope(target).name)
 
     def _clear(self, thread_ids: Sequence[str]) -> None:
-        for thread_id in thread_ids:
+        for thread_id in self._quirks.to_clear(thread_ids):
             self._threads.scope(thread_id).clear()
 
     async def _aclear(self, thread_ids: Sequence[str]) -> None:
         """Their checkpoints are gone, so cancelling must not leave their content behind."""
-        scopes = map(self._threads.scope, thread_ids)
+        scopes = map(self._threads.scope, self._quirks.to_clear(thread_ids))
         await asyncio.shield(asyncio.gather(*(to_thread(scope, scope.clear) for scope in scopes)))
 
     async def _awhole(self, saved: CheckpointTuple) -> CheckpointTuple:
@@ -353,12 +386,9 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         scope = self._scope(config)
         return _with_values(writes, await self._states.saving_in(scope).asave(values, scope))
 
-    def _small(self, config: RunnableConfig, checkpoint: Checkpoint) -> Checkpoint:
-        small = self._small_writes(config, [*checkpoint["channel_values"].items()])
-        return {**checkpoint, "channel_values": dict(small)}
-
     def _whole(self, saved: CheckpointTuple) -> CheckpointTuple:
-        channels, writes = saved.checkpoint["channel_values"], saved.pending_writes
+        channels = self._quirks.as_saved(saved.checkpoint["channel_values"])
+        writes = saved.pending_writes
         values = iter(
             self._restore(saved.config, [*channels.values(), *(w[2] for w in writes or ())])
         )
@@ -368,7 +398,7 @@ class OffloadingSaver(BaseCheckpointSaver[Any]):
         )
 
     def _whole_histories(self, config: RunnableConfig, saved: Histories) -> Histories:
-        whole: dict[str, DeltaChannelHistory] = {}
+        whole: dict[str, Any] = {}
         for channel, history in saved.items():
             given = [history.get("seed"), *(write[2] for write in history["writes"])]
             seed, *values = self._restore(config, given)
@@ -417,6 +447,10 @@ class _States:
         return bool(self._serde.dumps_typed("probe") != self._serde.dumps_typed("probe"))
 
 
+def _path(method: Callable[..., Any], task_path: str) -> dict[str, Any]:
+    return {"task_path": task_path} if task_path else if_taken(method, "task_path", task_path)
+
+
 def _each(thread_ids: Iterable[str]) -> list[str]:
     if isinstance(thread_ids, str):
         raise TypeError("Give a list of thread ids, and not one string.")
@@ -426,8 +460,3 @@ def _each(thread_ids: Iterable[str]) -> list[str]:
 def _with_values(writes: Writes, saved: Sequence[Any]) -> Writes:
     values = with_contents([value for _, value in writes], saved)
     return [(name, value) for (name, _), value in zip(writes, values, strict=True)]
-
-
-@functools.cache
-def _without(cls: Any, names: tuple[str, ...]) -> type[OffloadingSaver]:
-    return type(cls.__name__, (cls,), {name: getattr(BaseCheckpointSaver, name) for name in names})

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from artifact_stash import Scope, Store
-from artifact_stash.integrations import Conversations, StateSaver, observe
+from artifact_stash.integrations import Conversations, observe, try_offloading
 
 from ._extras import needs
 
 with needs("otel"):
     from opentelemetry.metrics import MeterProvider
-    from opentelemetry.sdk.trace import Event, ReadableSpan
+    from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
     from opentelemetry.trace import TracerProvider
 
+    from ._attributes import Offloading, escaped, restored
     from ._instruments import Instruments, untraced
+    from ._spans import SmallSpan, span_size
 
 __all__ = ["OffloadingSpanExporter", "instrument", "restore_attributes"]
 
@@ -27,6 +28,7 @@ Attributes = Mapping[str, Any] | None
 class OffloadingSpanExporter(SpanExporter):
     """Passes spans to `exporter`, with the large attributes of each span and event in `store`.
 
+    With `max_span_chars`, no span is larger than that, whatever it holds.
     The scope is named by `gen_ai.conversation.id`. If the store is down, spans go out whole.
     """
 
@@ -37,9 +39,12 @@ class OffloadingSpanExporter(SpanExporter):
         *,
         threshold_chars: int = 8000,
         prefix: str = "otel/",
+        max_span_chars: int | None = None,
     ) -> None:
-        self._exporter = exporter
-        self._states = StateSaver(threshold_chars=threshold_chars, for_traces=True)
+        if max_span_chars is not None and max_span_chars < 4000:
+            raise ValueError("max_span_chars must be at least 4,000, to leave room for refs.")
+        self._exporter, self._most = exporter, max_span_chars
+        self._offloading = Offloading(threshold_chars)
         self._conversations = Conversations(store, prefix)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
@@ -57,24 +62,18 @@ class OffloadingSpanExporter(SpanExporter):
         self._exporter.shutdown()
 
     def _small(self, span: ReadableSpan, scope: Scope) -> ReadableSpan:
-        attributes = self._offload(span.attributes, scope)
-        events = [
-            _SmallEvent(event, small)
-            if (small := self._offload(event.attributes, scope))
-            else event
-            for event in span.events
-        ]
-        if not attributes and not any(isinstance(event, _SmallEvent) for event in events):
-            return span
-        return _SmallSpan(span, attributes or span.attributes, events)
+        def offloaded() -> ReadableSpan:
+            small = SmallSpan(span, lambda attributes: self._offloading.small(attributes, scope))
+            if self._most and span_size(small) > self._most:
+                small.shrink_to(self._most, self._offloading, scope)
+            return small
 
-    def _offload(self, attributes: Attributes, scope: Scope) -> Attributes:
-        """None if nothing changes."""
-        whole = dict(attributes or {})
-        plain = [_with(list, value) for value in whole.values()]
-        saved = zip(whole, plain, self._states.save(plain, scope), strict=True)
-        changed = {name: _as_text(small) for name, value, small in saved if small is not value}
-        return {**whole, **changed} if changed else None
+        holders: list[Any] = [span, *span.events]
+        is_large = any(self._offloading.is_needed(dict(h.attributes or {})) for h in holders)
+        if is_large or (self._most and span_size(span) > self._most):
+            return try_offloading(scope, offloaded) or SmallSpan(span, escaped)
+        self._offloading.keep_alive(scope)
+        return span
 
 
 def instrument(
@@ -92,20 +91,7 @@ def instrument(
 
 def restore_attributes(attributes: Attributes, store: Store) -> dict[str, Any]:
     """A span's or an event's attributes as they were. It raises if an artifact cannot be read."""
-    saved = {name: value for name, value in (attributes or {}).items() if isinstance(value, str)}
-    whole = [_with(tuple, value) for value in StateSaver().load([*saved.values()], store)]
-    return {**(attributes or {}), **dict(zip(saved, whole, strict=True))}
-
-
-def _as_text(saved: Any) -> str:
-    return saved if isinstance(saved, str) else json.dumps(saved, separators=(",", ":"))
-
-
-def _with(sequence: type, value: Any) -> Any:
-    """The SDK keeps each sequence as a tuple, and only lists are shared."""
-    if isinstance(value, dict):
-        return {key: _with(sequence, item) for key, item in value.items()}
-    return sequence(_with(sequence, x) for x in value) if isinstance(value, list | tuple) else value
+    return restored(dict(attributes or {}), store)
 
 
 def _conversation(span: ReadableSpan) -> object:
@@ -114,29 +100,3 @@ def _conversation(span: ReadableSpan) -> object:
 
 def _trace_of(span: ReadableSpan) -> object:
     return span.context.trace_id if span.context else id(span)
-
-
-class _SmallSpan(ReadableSpan):
-    """All of another span, its counts of what was dropped included, but for two things."""
-
-    def __init__(self, span: ReadableSpan, attributes: Attributes, events: Sequence[Event]) -> None:
-        vars(self).update(vars(span))
-        self._whole, self._attributes, self._events = span, attributes, events
-
-    @property
-    def dropped_attributes(self) -> int:
-        return self._whole.dropped_attributes
-
-    @property
-    def dropped_events(self) -> int:
-        return self._whole.dropped_events
-
-
-class _SmallEvent(Event):
-    def __init__(self, event: Event, attributes: Attributes) -> None:
-        super().__init__(event.name, attributes, event.timestamp)
-        self._dropped = event.dropped_attributes
-
-    @property
-    def dropped_attributes(self) -> int:
-        return self._dropped

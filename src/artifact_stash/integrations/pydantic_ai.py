@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import json
 import operator
@@ -16,9 +17,8 @@ from artifact_stash.integrations import Conversations, Toolkits, asave_state, lo
 from ._extras import needs
 
 with needs("pydantic-ai"):
-    from pydantic_ai import ModelRetry, RunContext, ToolDefinition
+    from pydantic_ai import ModelRetry, RunContext, Tool, ToolDefinition, exceptions
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.exceptions import ToolFailed
     from pydantic_ai.messages import (
         BinaryContent,
         CachePoint,
@@ -33,13 +33,17 @@ with needs("pydantic-ai"):
 
 __all__ = ["ArtifactCapability", "aload_history", "asave_history", "load_history", "save_history"]
 
+# Older versions lack these two.
+_TOOL_ERRORS: Any = (ModelRetry, getattr(exceptions, "ToolFailed", ModelRetry))
+_HAS_REQUEST_HOOK = hasattr(AbstractCapability, "prepare_model_request")
+
 
 class ArtifactCapability(AbstractCapability[Any]):
     """Shortens long tool results, resolves `artifact://` arguments, and adds the three tools.
 
     With a whole `store`, each `conversation_id` has its own scope. It may also be a scope, or a
     function from the run's context to one. With `max_context_chars` it folds old results. The
-    options are `ArtifactToolkit`'s.
+    options are `ArtifactToolkit`'s. Durable execution names its steps by `id`.
     """
 
     def __init__(
@@ -51,8 +55,12 @@ class ArtifactCapability(AbstractCapability[Any]):
         per_tool: Mapping[str, int | None] | None = None,
         max_context_chars: int | None = None,
         search_all: bool | None = None,
+        id: str = "artifact_stash",
     ) -> None:
         super().__init__()
+        self.id = id
+        if not _HAS_REQUEST_HOOK:
+            vars(self)["wrap_model_request"] = self._wrap_request
         self._toolkits = Toolkits(
             store,
             prefix=prefix,
@@ -68,8 +76,9 @@ class ArtifactCapability(AbstractCapability[Any]):
     def get_serialization_name(cls) -> None:
         """A store has no place in an agent's spec."""
 
-    def get_toolset(self) -> Callable[[RunContext[Any]], FunctionToolset[Any]]:
-        return lambda ctx: FunctionToolset(self._toolkit(ctx).atools)
+    def get_toolset(self) -> FunctionToolset[Any]:
+        tools = [self._tool(*numbered) for numbered in enumerate(self._toolkits.signatures)]
+        return FunctionToolset(tools, id=self.id)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         """A run without a tool call keeps the conversation alive too."""
@@ -83,6 +92,11 @@ class ArtifactCapability(AbstractCapability[Any]):
                 toolkit.scope, _folded, toolkit, request_context.messages
             )
         return request_context
+
+    async def _wrap_request(
+        self, ctx: RunContext[Any], *, request_context: Any, handler: Any
+    ) -> Any:
+        return await handler(await self.prepare_model_request(ctx, copy.copy(request_context)))
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
@@ -99,30 +113,59 @@ class ArtifactCapability(AbstractCapability[Any]):
             raise ModelRetry(str(error)) from error
         return json.dumps(resolved) if isinstance(args, str) else resolved  # validated otherwise
 
+    async def after_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        result: Any,
+    ) -> Any:
+        if not _is_the_models(ctx, call.tool_call_id):
+            return result
+        if call.tool_name in self._names:
+            return BinaryContent.from_data_uri(result["image"]) if "image" in result else result
+        toolkit = self._toolkit(ctx)
+        return await to_thread(toolkit.scope, _shortened, toolkit, result, call.tool_name)
+
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         # Not a hook after the call, by when an error has already become a message.
-        return _Shortening(toolset, self._toolkit)
+        return _ShorteningErrors(toolset, self._toolkit)
 
     def _toolkit(self, ctx: RunContext[Any]) -> ArtifactToolkit:
         return self._toolkits.get(ctx, ctx.conversation_id)
 
+    def _tool(self, number: int, signature: Callable[..., Any]) -> Tool[Any]:
+        async def call(ctx: RunContext[Any], **arguments: Any) -> Any:
+            return await self._toolkit(ctx).atools[number](**arguments)
+
+        tool: Tool[Any] = Tool(signature, takes_ctx=False)
+        schema = dataclasses.replace(
+            tool.function_schema, function=call, takes_ctx=True, is_async=True
+        )
+        return Tool(call, takes_ctx=True, name=tool.name, function_schema=schema)
+
 
 @dataclasses.dataclass
-class _Shortening(WrapperToolset[Any]):
+class _ShorteningErrors(WrapperToolset[Any]):
     toolkit_for: Callable[[RunContext[Any]], ArtifactToolkit]
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        toolkit = self.toolkit_for(ctx)
         try:
-            result = await super().call_tool(name, tool_args, ctx, tool)
-        except (ModelRetry, ToolFailed) as error:
-            error.message = await toolkit.ashorten(error.message, tool_name=name)
+            return await super().call_tool(name, tool_args, ctx, tool)
+        except _TOOL_ERRORS as error:
+            if _is_the_models(ctx, ctx.tool_call_id):
+                error.message = await self.toolkit_for(ctx).ashorten(error.message, tool_name=name)
             raise
-        if any(tool.__name__ == name for tool in toolkit.tools):
-            return BinaryContent.from_data_uri(result["image"]) if "image" in result else result
-        return await to_thread(toolkit.scope, _shortened, toolkit, result, name)
+
+
+def _is_the_models(ctx: RunContext[Any], call_id: str | None) -> bool:
+    """A call that no model made is one of code's, as under `CodeMode`, which needs it whole."""
+    parts = (part for message in reversed(ctx.messages) for part in message.parts)
+    return any(isinstance(part, ToolCallPart) and part.tool_call_id == call_id for part in parts)
 
 
 def _folded(toolkit: ArtifactToolkit, messages: list[Any]) -> list[Any]:

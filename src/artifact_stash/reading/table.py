@@ -81,9 +81,8 @@ def read(text: str, layout: Layout) -> Table:
         and _TOTAL.fullmatch(next(filter(None, rows[-1])))
         and not any(_TOTAL.fullmatch(row[0]) for row in rows[:-1])
     ):
-        notes[None] = (
-            f"The last row, {next(filter(None, rows.pop()))!r}, is taken for a total, and is left out."
-        )
+        name = next(filter(None, rows.pop()))
+        notes[None] = f"The last row, {name!r}, is taken for a total, and is left out."
     if ragged := [n for n, row in enumerate(rows) if len(row) < width or any(row[width:])]:
         notes[None] = notes.get(None, "") + (
             f" {len(ragged):,} row(s) have more or fewer fields than the header, and may be "
@@ -171,7 +170,8 @@ def _typed(cells: list[str], decimal: str | None) -> tuple[list[Any], str | None
     if odd:
         shown = ", ".join(repr(cell[:20]) for cell in odd[:3])
         count = sum(counts[cell] for cell in odd)
-        note = f"has {count:,} value(s) that are no number, and are null: {shown}"
+        note = f"has {count:,} value(s) that are no number, which sum passes over as null: {shown}"
+        note += ". Its numbers are written with a decimal comma" * (decimal == ",")
     return [values[cell] for cell in cells], note
 
 

@@ -6,16 +6,14 @@ import inspect
 import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, get_args
-
-from ..toolkit import ArtifactToolkit
 
 Message = dict[str, Any]
 
 _HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _MODERN = "2026-07-28"
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 _TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 
 
@@ -40,7 +38,7 @@ def describe(tool: Callable[..., Any]) -> Message:
 
 def reply(request: Message, result: Message) -> Message:
     meta = params_of(request).get("_meta")
-    if isinstance(meta, dict) and "io.modelcontextprotocol/protocolVersion" in meta:
+    if isinstance(meta, dict) and _VERSION_KEY in meta:
         result = {**result, "resultType": "complete"}
         if request["method"] in ("tools/list", "server/discover"):
             result |= {"ttlMs": 0, "cacheScope": "private"}
@@ -48,7 +46,24 @@ def reply(request: Message, result: Message) -> Message:
 
 
 def tool_reply(request: Message, text: str, is_error: bool) -> Message:
-    return reply(request, {"content": [_text(text)], "isError": is_error})
+    return reply(request, {"content": [text_block(text)], "isError": is_error})
+
+
+def picture_reply(request: Message, data_uri: str) -> Message:
+    media_type, _, data = data_uri.removeprefix("data:").partition(";base64,")
+    return reply(request, {"content": [{"type": "image", "data": data, "mimeType": media_type}]})
+
+
+def error_reply(request_id: Any, code: int, message: str, **more: Any) -> Message:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message, **more}}
+
+
+def version_error(request: Message) -> Message | None:
+    meta = params_of(request).get("_meta")
+    if not isinstance(meta, dict) or meta.get(_VERSION_KEY, _MODERN) == _MODERN:
+        return None
+    data = {"supported": [_MODERN], "requested": meta[_VERSION_KEY]}
+    return error_reply(request["id"], -32022, "Unsupported protocol version", data=data)
 
 
 def params_of(message: Message) -> Message:
@@ -74,55 +89,12 @@ def answer_alone(request: Message) -> Message:
         case "ping":
             return reply(request, {})
         case "tools/call":
-            error = {"code": -32602, "message": f"Unknown tool: {params_of(request).get('name')}"}
+            return error_reply(
+                request["id"], -32602, f"Unknown tool: {params_of(request).get('name')}"
+            )
         case _:
-            error = {"code": -32601, "message": "Method not found"}
-    return {"jsonrpc": "2.0", "id": request["id"], "error": error}
+            return error_reply(request["id"], -32601, "Method not found")
 
 
-def shortened(result: Message, toolkit: ArtifactToolkit, tool_name: str | None) -> Message:
-    """A tool's result with one budget for all of its text. Pictures and sounds stay."""
-    blocks, structured = result["content"], result.get("structuredContent")
-    texts = [text for block in blocks if (text := _text_of(block, len(blocks) > 1)) is not None]
-    kept = [block for block in blocks if _text_of(block, False) is None]
-    # A value that is no object is given under the key "result".
-    is_boxed = isinstance(structured, dict) and structured.keys() == {"result"}
-    value = structured["result"] if isinstance(structured, dict) and is_boxed else structured
-    text = "\n".join(texts)
-
-    def shorten(whole: Any) -> Any:
-        return toolkit.shorten(whole, tool_name=tool_name)
-
-    if structured is not None and _repeats(texts, [value, [value], [structured]]):
-        if (short := shorten(value)) is value and (short := shorten(text)) is text:
-            return result
-        content, structured = [_text(short), *kept], None
-    else:
-        content = blocks if (short := shorten(text)) is text else [_text(short), *kept]
-        if (short := shorten(value)) is not value:
-            content, structured = [*content, _text(short)], None
-    result = {**result, "content": content, "structuredContent": structured}
-    return {
-        key: item for key, item in result.items() if key != "structuredContent" or item is not None
-    }
-
-
-def _repeats(texts: list[str], forms: list[Any]) -> bool:
-    with suppress(ValueError, RecursionError):
-        return texts in forms or list(map(json.loads, texts)) in forms
-    return False
-
-
-def _text_of(block: Message, is_one_of_many: bool) -> str | None:
-    match block:
-        case {"type": "text", "text": str() as text}:
-            return text
-        case {"type": "resource", "resource": {"text": str() as text, "uri": uri}}:
-            return f"{uri}:\n{text}" if is_one_of_many else text
-        case {"type": "resource_link"}:
-            return json.dumps(block, ensure_ascii=False)
-    return None
-
-
-def _text(short: Any) -> Message:
+def text_block(short: Any) -> Message:
     return {"type": "text", "text": short if isinstance(short, str) else json.dumps(short)}

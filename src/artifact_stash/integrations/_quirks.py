@@ -1,0 +1,80 @@
+"""How LangGraph's versions and savers differ. All that the wrapper knows of that is here."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde import types
+
+from artifact_stash import UnsupportedError
+from artifact_stash.integrations import StateSaver
+
+log = logging.getLogger("artifact_stash")
+
+# Nothing is an instance of an empty tuple, which is right where a version lacks the feature.
+DeltaSnapshot: Any = getattr(types, "_DeltaSnapshot", ())
+TranscriptRef: Any = getattr(types, "_TranscriptRef", ())
+TranscriptWrite: Any = getattr(types, "_TranscriptWrite", ())
+
+NOT_IN_THIS_VERSION = tuple(
+    name
+    for name in ("with_allowlist", "get_delta_channel_history", "aget_delta_channel_history")
+    if not hasattr(BaseCheckpointSaver, name)
+)
+_HISTORY = "messages"
+_AWS = "langgraph_checkpoint_aws."
+
+
+class Quirks:
+    """Of one saver, and of any that it wraps.
+
+    AgentCore's savers go through the history as a list when they load it, and keep threads of one
+    id apart by their actor.
+    """
+
+    def __init__(self, saver: Any) -> None:
+        modules: set[str] = set()
+        while isinstance(saver, BaseCheckpointSaver):
+            modules |= {kind.__module__ for kind in type(saver).__mro__}
+            saver = getattr(saver, "saver", None)
+        self._is_from_aws = any(module.startswith(_AWS) for module in modules)
+        self._is_agentcore = any(m.startswith(_AWS) and "agentcore" in m for m in modules)
+
+    def to_save(self, channels: dict[str, Any]) -> dict[str, Any]:
+        if self._is_agentcore and StateSaver.is_offloaded(channels.get(_HISTORY)):
+            return {**channels, _HISTORY: [channels[_HISTORY]]}
+        return channels
+
+    def as_saved(self, channels: dict[str, Any]) -> dict[str, Any]:
+        history = channels.get(_HISTORY)
+        if type(history) is not list or not 0 < len(history) <= 2:
+            return channels
+        if self._is_agentcore and len(history) == 1 and StateSaver.is_offloaded(history[0]):
+            return {**channels, _HISTORY: history[0]}
+        texts = (getattr(item, "content", item) for item in history)
+        if {text for text in texts if isinstance(text, str)} == {"artifact_stash", "value"}:
+            raise UnsupportedError(
+                "The saver alters the channel 'messages' when it loads, and gave only the keys "
+                "of its offloaded form. It cannot be wrapped. The rows themselves are unharmed."
+            )
+        return channels
+
+    def to_clear(self, thread_ids: Sequence[str]) -> Sequence[str]:
+        if self._is_agentcore and thread_ids:
+            log.warning(
+                "The artifacts of %r stay, since another actor may have a thread of that id. "
+                "If none has, clear its scope.",
+                thread_ids[0],
+            )
+            return []
+        return thread_ids
+
+    def check_can_trim(self) -> None:
+        if self._is_from_aws:
+            raise UnsupportedError(
+                "This saver lists one namespace at a time, so a trim would not see what subgraphs "
+                "need. Use trim_scope, with roots of your own."
+            )

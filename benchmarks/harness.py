@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from statistics import median
+from statistics import median, quantiles
 from unittest import mock
 
 from artifact_stash.testing import emulate
@@ -45,6 +45,10 @@ def compare(title, contestants, rounds, targets=None, requests=None, settle=lamb
         ratio = (
             "" if name.startswith(OURS) else verdict(medians[OURS] / medians[name], targets, name)
         )
+        if ratio and rounds > 2:
+            each = [ours / theirs for ours, theirs in zip(times[OURS], times[name], strict=True)]
+            low, _, high = quantiles(each[1:], method="inclusive")
+            ratio += f"; the middle half of the rounds, {low:.2f} to {high:.2f}"
         print(f"  {name:<34}{medians[name] * 1000:>11.3f} ms{count}  {ratio}", flush=True)
 
 

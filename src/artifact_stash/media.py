@@ -6,6 +6,7 @@ import re
 TEXT = "text/plain; charset=utf-8"
 JSON = "application/json; charset=utf-8"
 BINARY = "application/octet-stream"
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 _HEADER_VALUE = re.compile(r"[!-~](?:[ -~]{0,253}[!-~])?")
 _CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([^\s;"']+)""", re.IGNORECASE)
@@ -74,6 +75,12 @@ def encode(text: str, media_type: str) -> bytes:
 
 def decode(data: bytes, media_type: str) -> str:
     return data.decode(charset(media_type), "surrogatepass")
+
+
+def as_marked(media_type: str, start: bytes) -> str:
+    """The type to read it by. Windows often saves UTF-16, with a mark that UTF-8 never has."""
+    is_marked = start.startswith(UTF16_MARKS) and charset(media_type).lower() == "utf-8"
+    return "text/plain; charset=utf-16" if is_marked else media_type
 
 
 def lenient_decoder(media_type: str) -> codecs.IncrementalDecoder:

@@ -1,4 +1,4 @@
-"""A store such as a few agents would leave. The manual's picture shows it."""
+"""A store such as a few agents would leave."""
 
 import base64
 import json

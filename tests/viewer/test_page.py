@@ -1,83 +1,24 @@
 import base64
 import json
-import os
 import re
-import shutil
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from starlette.applications import Starlette
-from starlette.routing import Mount
+from playwright.sync_api import expect
 
 from artifact_stash import NamedArtifacts, dehydrate_value
 from artifact_stash.viewer import create_app
 from tests.conftest import on
 from tests.support.backends import folder_of, write
 from tests.viewer.demo import png
+from tests.viewer.using import SCRIPT, lines, paste, press, top_line
 
-SCRIPT = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
 PIXEL = base64.b64decode("R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw==")
-
-expect.set_options(timeout=20_000)
 
 
 pytestmark = pytest.mark.browser
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH.")
-    with sync_playwright() as playwright:
-        # No name resolves, so the browser can reach nothing but our server.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=chromium, args=[offline])
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def visit(browser, serve, spy):
-    """Opens the page, mounted under a path, at a ref if one is given."""
-    root = serve(Starlette(routes=[Mount("/stash", create_app(spy.store()))])) + "/stash/"
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    page, problems = context.new_page(), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda request: request.url.startswith(root) or problems.append(request))
-
-    def visit(ref=None, path=""):
-        page.goto(root + path + (f"#{ref.artifact_id}" if ref else ""))
-        return page
-
-    yield visit
-    context.close()
-    assert not problems
-
-
-def lines(page):
-    return page.locator(".lines > div").evaluate_all(
-        "nodes => nodes.map(node => [Number(node.dataset.line), node.textContent])"
-    )
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def paste(page, text):
-    page.get_by_label("Artifact id or ref").fill(text)
-    page.keyboard.press("Enter")
-
-
-def top_line(page):
-    return page.locator(".lines").evaluate(
-        "view => Number([...view.children].find(row =>"
-        " row.getBoundingClientRect().top > view.getBoundingClientRect().top - 2).dataset.line)"
-    )
 
 
 def test_scopes_are_filtered_as_you_type_and_their_artifacts_are_in_order(spy, visit):
@@ -116,7 +57,7 @@ def test_each_list_is_one_tab_stop_and_all_fits_a_narrow_window(spy, visit):
     rows = page.locator("#rows a")
     expect(rows).to_have_count(100)
     expect(page.locator(".lines > div").first).to_have_text("plain 100")
-    for _ in range(10):
+    for _ in range(11):
         page.keyboard.press("Tab")
     assert page.evaluate("document.querySelector('main').contains(document.activeElement)")
     page.get_by_role("button", name="Load more").press("Enter")
@@ -295,12 +236,17 @@ def test_it_shows_and_downloads_what_the_bytes_are(spy, visit, data, media_type,
     page = visit(spy.store().put(data, media_type=media_type))
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
+    stored = Path(download.value.path())
+    if isinstance(data, str) and isinstance(shown, bytes):
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Save the picture").click()
     assert download.value.suggested_filename.endswith(extension)
     if isinstance(shown, str):
         expect(page.locator(".lines, .hex")).to_contain_text(shown)
     else:
         page.wait_for_function("() => document.querySelector('.image img')?.naturalWidth")
         assert Path(download.value.path()).read_bytes() == shown
+        assert stored.read_bytes() == (data.encode() if isinstance(data, str) else data)
 
 
 def test_it_says_what_is_verified_and_reports_damage(spy, visit):

@@ -72,10 +72,11 @@ class Reader:
 
     def whole_text(self, ref: ArtifactRef) -> str:
         data = self._store.get(ref).data
+        media_type = media.as_marked(ref.media_type, data)
         try:
-            return media.decode(data, ref.media_type)
+            return media.decode(data, media_type)
         except (UnicodeError, LookupError):
-            return media.lenient_decoder(ref.media_type).decode(data, True)
+            return media.lenient_decoder(media_type).decode(data, True)
 
     def read(self, artifact_id: Any, offset: Any, length: Any, line: Any) -> Reply:
         if was_folded(ref := self._ref(artifact_id)):

@@ -68,6 +68,19 @@ class Match(NamedTuple):
     def lines_around(self, reach: int) -> str:
         return plain(self.window[slice(*self.span_around(reach))]).removesuffix("\r")
 
+    def in_its_line(self) -> dict[str, str | int]:
+        """For a page, which marks the match and can lead to it."""
+        first, last = self.span_around(0)
+        end = min(self.end, self.start + 200)
+        parts = (
+            self.window[first : self.start],
+            self.window[self.start : end],
+            self.window[end:last],
+        )
+        before, match, after = map(plain, parts)
+        place = {"line": self.line, "offset": self.offset, "length": end - self.start}
+        return {**place, "before": before, "match": match, "after": after}
+
     def whole_line(self) -> str:
         """As much of it as lies within the margin."""
         first, last = max(0, self.start - _MARGIN), self.start + _MARGIN

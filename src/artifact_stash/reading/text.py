@@ -20,7 +20,13 @@ def is_readable(repository: Repository, ref: ArtifactRef) -> bool:
     """Whether it is text by its media type, or by its first bytes where the type leaves it open."""
     if media.is_text(ref.media_type) or media.is_opaque(ref.media_type):
         return media.is_text(ref.media_type)
-    return starts_as_text(b"".join(repository.stream_range(ref, 0, _SAMPLE)))
+    return shows_text(ref, b"".join(repository.stream_range(ref, 0, _SAMPLE)))
+
+
+def shows_text(ref: ArtifactRef, start: bytes) -> bool:
+    if media.is_text(ref.media_type) or media.is_opaque(ref.media_type):
+        return media.is_text(ref.media_type)
+    return start.startswith(media.UTF16_MARKS) or starts_as_text(start)
 
 
 def starts_as_text(data: bytes) -> bool:
@@ -41,15 +47,13 @@ class StreamedText:
     def __init__(self, repository: Repository, ref: ArtifactRef) -> None:
         self._source, self._ref = Source(repository.stream(ref)), ref
         self._block = b"" if media.is_opaque(ref.media_type) else self._source.read(MIB)
-        self.is_readable = media.is_text(ref.media_type) or (
-            bool(self._block) and starts_as_text(self._block)
-        )
+        self.is_readable = shows_text(ref, self._block)
 
     def line_at(self, offset: int) -> int:
         return 1
 
     def pieces(self, offset: int) -> Iterator[str]:
-        decoder = media.lenient_decoder(self._ref.media_type)
+        decoder = media.lenient_decoder(media.as_marked(self._ref.media_type, self._block))
         while self._block:
             block, self._block = self._block, self._source.read(MIB)
             yield decoder.decode(block, not self._block)
@@ -72,13 +76,15 @@ class IndexedText:
         self._ref = ref
         self._checkpoints: list[_Checkpoint] = []
         self.length, newlines, last = 0, 0, "\n"
-        decoder = media.lenient_decoder(ref.media_type)
         source = Source(repository.stream(ref))
-        while block := source.read(_BLOCK):
+        self._media_type = media.as_marked(ref.media_type, block := source.read(_BLOCK))
+        decoder = media.lenient_decoder(self._media_type)
+        while block:
             self._checkpoints.append(_Checkpoint(self.length, newlines, decoder.getstate()))
             text = decoder.decode(block, self._is_complete())
             self.length += len(text)
             newlines, last = newlines + text.count("\n"), text[-1:] or last
+            block = source.read(_BLOCK)
         self.lines = newlines + (last != "\n")
 
     def line_at(self, offset: int) -> int:
@@ -108,7 +114,7 @@ class IndexedText:
         if offset >= self.length:
             return
         first = self._block_at(offset)
-        decoder = media.lenient_decoder(self._ref.media_type)
+        decoder = media.lenient_decoder(self._media_type)
         decoder.setstate(self._checkpoints[first].decoder_state)
         skip = offset - self._checkpoints[first].offset
         blocks, count = first, 1

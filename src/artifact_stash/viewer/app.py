@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -23,8 +24,9 @@ from ..store.store import Store, namespace_of
 from . import download, listing
 from .access import Authorize, Guard, local_only
 from .finding import Finding
-from .reading import Reading
+from .reading import Reading, pasted
 from .replies import INERT, error_reply, json_reply
+from .searching import search_all
 
 _LARGEST_INLINE = 8 * MIB
 _PAGE_HEADERS = {
@@ -62,6 +64,13 @@ def create_app(store: Store, *, authorize: Authorize | None = None) -> Starlette
             # These serve the page alone, and may change with it.
             Route("/page/rows", finding.rows),
             Route("/page/names", finding.names),
+            Route("/page/search", partial(search_all, store)),
+            Route("/page/pasted", pasted, methods=["POST"]),
+            Route("/page/{id}/matches", reading.matches),
+            Route("/page/{id}/table", reading.table),
+            Route("/page/{id}/markdown", reading.markdown),
+            Route("/page/{id}/compare", reading.compare),
+            Route("/page/{id}/state", reading.state),
             Route("/page/{id}/summary", reading.summary),
             Route("/page/{id}/text", reading.text),
             Route("/page/{id}/image", reading.image),
@@ -87,9 +96,9 @@ class _API:
         self._store, self._repository = store, namespace.repository
         self._scope_key = namespace.scope_key
 
-    def stat_for(self, request: Request) -> ArtifactStat:
+    def stat_for(self, request: Request, artifact_id: str | None = None) -> ArtifactStat:
         """A scope can read unscoped artifacts too, but its viewer shows its own alone."""
-        stat = self._store.stat(request.path_params["id"])
+        stat = self._store.stat(request.path_params["id"] if artifact_id is None else artifact_id)
         if self._scope_key and ids.scope_key_of(stat.ref.artifact_id) is None:
             raise ArtifactNotFoundError(f"Artifact {stat.ref.artifact_id} is not in this scope.")
         return stat

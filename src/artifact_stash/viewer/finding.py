@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -58,17 +59,21 @@ class Finding:
         )
 
     def rows(self, request: Request) -> Response:
-        """Latest or largest first; or with `ending`, those whose ids end so."""
+        """Latest or largest first; or with `ending`, those whose ids end so.
+
+        Without `pieces`, blocks and parts are only counted, so a page may be short.
+        """
         query, repository = request.query_params, self._repository
         scope_key, limit = listing.scope_key_in(query, self._own), listing.limit_in(query)
         entries, cursor = repository.catalog.entries([scope_key]), query.get("cursor", "")
         if ending := query.get("ending"):
             entries = (entry for entry in entries if entry.artifact_id.endswith(ending))
+        details = partial(self._details, "pieces" in query or bool(ending))
         is_sorted = not cursor or cursor.startswith("@")
         found = list(islice(entries, None if scope_key else _MOST_SORTED + 1)) if is_sorted else []
         if not is_sorted or (len(found) > _MOST_SORTED and not (scope_key or ending)):
-            page = listing.page(repository, scope_key, cursor, limit, self._details)
-            return json_reply({**page, "total": None})
+            page = listing.page(repository, scope_key, cursor, limit, details)
+            return json_reply({**page, **_without_pieces(page["artifacts"]), "total": None})
 
         by_size, total = query.get("sort") == "size", len(found)
 
@@ -80,13 +85,13 @@ class Finding:
             found = [entry for entry in found if place(entry) < last]
         found.sort(key=place, reverse=True)
         times = {entry.artifact_id: entry.modified_at.timestamp() for entry in found[:limit]}
-        rows = listing.rows(repository, times, self._details)
+        rows = listing.rows(repository, times, details)
         if not by_size:  # a bucket's times are whole seconds
             rows.sort(
                 key=lambda row: (row["modified_at"][:19], row.get("created_at", "")), reverse=True
             )
         following = "@{} {}".format(*place(found[limit - 1])) if len(found) > limit else None
-        return json_reply({"artifacts": rows, "next_cursor": following, "total": total})
+        return json_reply({**_without_pieces(rows), "next_cursor": following, "total": total})
 
     def names(self, request: Request) -> Response:
         """The latest version of each name in a scope; or with `name`, all of its versions."""
@@ -106,8 +111,15 @@ class Finding:
         ]
         return json_reply({"versions": rows})
 
-    def _details(self, stat: ArtifactStat) -> dict[str, Any]:
+    def _details(self, with_pieces: bool, stat: ArtifactStat) -> dict[str, Any]:
+        if not with_pieces and kinds.is_state(stat.ref):
+            return {"is_hidden": True}
         return {"created_at": stat.created_at, **kinds.summary(self._repository, stat.ref)}
+
+
+def _without_pieces(rows: list[listing.Row]) -> dict[str, Any]:
+    shown = [row for row in rows if "is_hidden" not in row]
+    return {"artifacts": shown, "hidden": len(rows) - len(shown)}
 
 
 def _place_in(cursor: str) -> tuple[float, str]:

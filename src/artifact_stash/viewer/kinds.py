@@ -10,41 +10,53 @@ from typing import Any
 from .. import media
 from ..model import ArtifactRef
 from ..reading.table import layout_of
-from ..reading.text import starts_as_text
+from ..reading.text import shows_text
 from ..repository import Repository
 
 _HEAD = 4096
-_ENCODED_IMAGE = re.compile(rb"(?:data:image/[^,]{1,200};base64,)?(?=[A-Za-z0-9+/]{24})")
+_ENCODED_IMAGE = re.compile(rb"(?:data:image/[^,]{1,200};base64,)?(?=[A-Za-z0-9+/_-]{24})")
 _DIFF = re.compile(r"^(?:\x1b\[[0-9;]*m)*(?:diff --git |@@ -\d.* \+\d.* @@)", re.MULTILINE)
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|-?[\d.]+\s*,|true|false|null)|".*\\n)')
+_FENCE = re.compile(r"^```", re.MULTILINE)
+_HEADING = re.compile(r"\s*#{1,3} \S")
+_PROSE = re.compile(r"\n\n(?:#{2,4}|[-*]|1\.) \S|\*\*\w[^*\n]*\*\*")
+_CODE = re.compile(r"^(?:def |class |import |from \S+ import|\w+ ?=|\"\"\")", re.MULTILINE)
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\0-\x1f\x7f]")
-_EXTENSIONS = {"text": ".txt", "json": ".json", "diff": ".diff", "table": ".csv", "binary": ".bin"}
+_EXTENSIONS = {
+    "text": ".txt",
+    "json": ".json",
+    "diff": ".diff",
+    "table": ".csv",
+    "binary": ".bin",
+    "state": ".json",
+    "markdown": ".md",
+}
+
+
+def is_state(ref: ArtifactRef) -> bool:
+    """Whether it is a piece of saved state, and nothing that a person or a tool made."""
+    return ref.metadata.get("kind") in ("block", "part") and len(ref.metadata) <= 2
 
 
 def summary(repository: Repository, ref: ArtifactRef) -> dict[str, Any]:
-    """`kind` is image, json, table, diff, text or binary."""
+    """`kind` is image, state, json, markdown, table, diff, text or binary."""
     head = b"".join(repository.stream_range(ref, 0, _HEAD))
     metadata, essence = ref.metadata, ref.media_type.partition(";")[0].strip().lower()
     tool = next((metadata[key] for key in ("tool_name", "tool") if metadata.get(key)), None)
     found: dict[str, Any] = {"kind": "binary", "tool": tool and str(tool)[:100], "first_line": ""}
     if image := image_in(head):
         extension = "." + image[0].removeprefix("image/").replace("jpeg", "jpg")
-        return {**found, "kind": "image", "extension": extension}
-    if media.is_text(ref.media_type) or (
-        not media.is_opaque(ref.media_type) and starts_as_text(head)
-    ):
-        text = media.lenient_decoder(ref.media_type).decode(head).removeprefix("\ufeff")
-        if "diff" in essence or "patch" in essence or _DIFF.search(text):
-            found["kind"] = "diff"
-        elif "json" in essence or _JSON.match(text):
-            found["kind"] = "json"
-        elif delimiter := ((layout := layout_of(text)) and layout.delimiter) or (
-            "," if "csv" in essence else None
-        ):
-            found |= {"kind": "table", "delimiter": delimiter}
-        else:
-            found["kind"] = "text"
-        start = " ".join(text.split()) if found["kind"] == "json" else text
+        if image[1] is None:
+            return {**found, "kind": "image", "extension": extension}
+        return {**found, "kind": "image", "extension": ".txt", "picture_extension": extension}
+    if shows_text(ref, head):
+        decoder = media.lenient_decoder(media.as_marked(ref.media_type, head))
+        text = decoder.decode(head).removeprefix("\ufeff")
+        is_saved = metadata.get("kind") in ("block", "span") or text.startswith("msgpack\n")
+        found["kind"] = (
+            "state" if is_saved else _kind_of(text, essence, len(head) == ref.size_bytes)
+        )
+        start = " ".join(text.split()) if found["kind"] in ("json", "state") else text
         lines = (_CONTROL.sub("", line).strip(" =") for line in start.splitlines())
         found["first_line"] = next(filter(None, lines), "")[:160]
     is_specific = essence not in ("text/plain", media.BINARY)
@@ -52,10 +64,26 @@ def summary(repository: Repository, ref: ArtifactRef) -> dict[str, Any]:
     return {**found, "extension": extension}
 
 
+def _kind_of(text: str, essence: str, is_whole: bool) -> str:
+    fence, diff = _FENCE.search(text), _DIFF.search(text)
+    if "markdown" in essence or (fence and diff and fence.start() < diff.start()):
+        return "markdown"
+    if "diff" in essence or "patch" in essence or diff:
+        return "diff"
+    if "json" in essence or _JSON.match(text):
+        return "json"
+    if essence == "text/plain" and _HEADING.match(text) and (fence or _PROSE.search(text)):
+        return "markdown" if fence or not _CODE.search(text) else "text"
+    rows = text if is_whole else text[: max(map(text.rfind, "\r\n"))]
+    return "table" if layout_of(rows) else "text"
+
+
 def image_in(head: bytes) -> tuple[str, int | None] | None:
     """A picture's media type, and where its base64 starts if it is encoded so."""
     if media_type := media.raster_type(head):
         return media_type, None
     if start := _ENCODED_IMAGE.match(head):
-        media_type = media.raster_type(base64.b64decode(head[start.end() : start.end() + 24]))
+        media_type = media.raster_type(
+            base64.urlsafe_b64decode(head[start.end() : start.end() + 24])
+        )
     return (media_type, start.end()) if start and media_type else None

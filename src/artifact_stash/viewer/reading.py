@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -16,21 +16,23 @@ from starlette.responses import Response
 from .. import ids, media
 from ..agents.tool_replies import Reader
 from ..driver.source import MIB
-from ..errors import ArtifactStoreError
 from ..model import ArtifactRef, ArtifactStat
+from ..reading import search, table
 from ..store.store import Store, namespace_of
-from . import download, kinds
-from .replies import INERT, json_reply
+from . import documents, download, kinds, state
+from .replies import INERT, as_bad_request, json_reply
+from .searching import pattern_in
 
 _PAGE_CHARS = 32_768
+_MOST_MATCHES = 50
 _LARGEST_WHOLE = 8 * MIB
-_LARGEST_ENCODED_IMAGE = 64 * MIB
+_LARGEST_DECODED = 64 * MIB
 
 
 class Reading:
-    def __init__(self, store: Store, stat_for: Callable[[Request], ArtifactStat]) -> None:
+    def __init__(self, store: Store, stat_for: Callable[..., ArtifactStat]) -> None:
         self._repository, self._stat_for = namespace_of(store).repository, stat_for
-        self._reader = Reader(store, 13 * _PAGE_CHARS, most_matches=50)
+        self._reader = Reader(store, 13 * _PAGE_CHARS, most_matches=_MOST_MATCHES)
 
     def summary(self, request: Request) -> Response:
         return json_reply(kinds.summary(self._repository, self._stat_for(request).ref))
@@ -43,14 +45,54 @@ class Reading:
 
     def search(self, request: Request) -> Response:
         ref, query = self._stat_for(request).ref, request.query_params
-        with _as_bad_request():
+        with as_bad_request():
             options = map(query.get, ("q", "offset", "regex", "ignore_case", "backwards"))
             return json_reply(self._reader.search(ref.artifact_id, *options))
+
+    def matches(self, request: Request) -> Response:
+        ref, query = self._stat_for(request).ref, request.query_params
+        with as_bad_request():
+            _, text, start = self._reader.open(ref, query.get("offset"))
+            found = search.Search(text, pattern_in(query), start).first(_MOST_MATCHES + 1)
+        shown, rest = found.entries[:_MOST_MATCHES], found.entries[_MOST_MATCHES:]
+        matches, following = [m.in_its_line() for m in shown], rest[0].offset if rest else None
+        return json_reply({"total": found.matches, "matches": matches, "next_offset": following})
+
+    def table(self, request: Request) -> Response:
+        with as_bad_request():
+            text = self._whole(self._stat_for(request).ref, _LARGEST_WHOLE)
+            if not (layout := table.layout_of(text)):
+                raise ValueError("It is no table.")
+            return json_reply({**layout._asdict(), "rows": [*table.cells_of(text, layout)]})
+
+    def markdown(self, request: Request) -> Response:
+        with as_bad_request():
+            text = self._whole(self._stat_for(request).ref, documents.LARGEST)
+            return json_reply({"nodes": documents.markdown(text)})
+
+    def compare(self, request: Request) -> Response:
+        old = self._stat_for(request, request.query_params.get("against", "")).ref
+        refs = old, self._stat_for(request).ref
+        with as_bad_request():
+            _check_size(max(refs, key=lambda ref: ref.size_bytes), documents.LARGEST)
+            texts = (self._whole(ref, documents.LARGEST) for ref in refs)
+            return json_reply({"runs": documents.comparison(*texts)})
+
+    def state(self, request: Request) -> Response:
+        ref = self._stat_for(request).ref
+        with as_bad_request():
+            _check_size(ref, _LARGEST_DECODED)
+            value = state.stored(ref, self._repository.fetch(ref), request.query_params.get("kind"))
+            return json_reply({"value": value})
+
+    def _whole(self, ref: ArtifactRef, most: int) -> str:
+        _check_size(ref, most)
+        return self._reader.whole_text(self._reader.text_ref(ref))
 
     def text(self, request: Request) -> Response:
         """The `whole`, or a page of lines: from an `offset` or `line`, or `before` an offset."""
         ref, query = self._stat_for(request).ref, request.query_params
-        with _as_bad_request():
+        with as_bad_request():
             if "whole" in query and ref.size_bytes <= _LARGEST_WHOLE:
                 return json_reply({"text": self._reader.whole_text(ref)})
             if "before" in query:
@@ -72,17 +114,17 @@ class Reading:
         media_type, start = image
         if start is None:
             return download.reply(request, self._repository, replace(ref, media_type=media_type))
-        with _as_bad_request():
-            if ref.size_bytes > _LARGEST_ENCODED_IMAGE:
+        with as_bad_request():
+            if ref.size_bytes > _LARGEST_DECODED:
                 raise ValueError("The picture is too large to decode.")
-            data = base64.b64decode(self._repository.fetch(ref)[start:] + b"==")
+            data = base64.urlsafe_b64decode(self._repository.fetch(ref)[start:] + b"==")
         return Response(data, 200, INERT, media_type)
 
     def _first_page(self, ref: ArtifactRef) -> dict[str, Any]:
         """Without the pass over all of it that any other place needs."""
         head = b"".join(self._repository.stream_range(ref, 0, _PAGE_CHARS))
         is_all = len(head) == ref.size_bytes
-        text = media.lenient_decoder(ref.media_type).decode(head, is_all)
+        text = media.lenient_decoder(media.as_marked(ref.media_type, head)).decode(head, is_all)
         return {"text": text, "offset": 0, "line": 1, "next_offset": None if is_all else len(text)}
 
     def _page_before(self, ref: ArtifactRef, before: str) -> dict[str, Any]:
@@ -95,11 +137,16 @@ class Reading:
         return page
 
 
-@contextmanager
-def _as_bad_request() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        if isinstance(error, ArtifactStoreError):
-            raise
-        raise HTTPException(400, str(error)) from error
+async def pasted(request: Request) -> Response:
+    """It touches no store. It is a POST only because a snapshot is too long for an address."""
+    body = bytearray()
+    async for chunk in request.stream():
+        if len(body := body + chunk) > documents.LARGEST:
+            raise HTTPException(413, f"At most {documents.LARGEST:,} bytes can be pasted.")
+    with as_bad_request():
+        return json_reply({"value": await run_in_threadpool(state.pasted, body.decode())})
+
+
+def _check_size(ref: ArtifactRef, most: int) -> None:
+    if ref.size_bytes > most:
+        raise ValueError(f"It has {ref.size_bytes:,} bytes, and the limit for this is {most:,}.")

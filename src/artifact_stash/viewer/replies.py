@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -40,3 +43,15 @@ def error_reply(request: Request, error: Exception) -> Response:
     if status >= 500:
         _log.error("%r failed: %s", request.url.path, message)
     return json_reply({"error": message}, status)
+
+
+@contextmanager
+def as_bad_request() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise HTTPException(400, "It is nested too deep to show.") from None
+    except (ValueError, csv.Error) as error:
+        if isinstance(error, ArtifactStoreError):
+            raise
+        raise HTTPException(400, str(error)) from error

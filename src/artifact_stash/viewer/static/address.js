@@ -4,7 +4,7 @@ import { queryOf } from "./api.js";
 
 // What belongs to one artifact, and goes when another is opened.
 const CLOSED = Object.fromEntries(
-  ["id", "ids", "ending", "name", "version", "raw", "at", "line", "find", "regex", "case"].map((name) => [name, null]),
+  ["id", "ids", "ending", "name", "version", "raw", "at", "line", "match", "find", "regex", "case", "against", "pasted", "grep"].map((name) => [name, null]),
 );
 
 export function current() {
@@ -16,8 +16,14 @@ export const linkTo = (changes) => `#${queryOf({ ...current(), ...changes })}`;
 
 export const opening = (fields) => ({ ...CLOSED, ...fields });
 
+// Shows the view afresh, as when its address is the same but the store or an error has moved on.
+export const again = () => dispatchEvent(new Event("hashchange"));
+
+const isHere = (link) => link === (location.hash || "#");
+
 export function go(changes) {
-  location.hash = linkTo(changes);
+  if (isHere(linkTo(changes))) again();
+  else location.hash = linkTo(changes);
 }
 
 // For typing and scrolling, which Back should not step through.
@@ -29,6 +35,7 @@ export function note(changes) {
 export function follow(link, changes) {
   const aim = () => (link.href = linkTo(changes));
   for (const event of ["focus", "pointerenter", "pointerdown", "click"]) link.addEventListener(event, aim);
+  link.addEventListener("click", () => isHere(linkTo(changes)) && again());
   aim();
   return link;
 }

@@ -3,8 +3,8 @@
 export const artifactPath = (id, part) => `api/artifacts/${encodeURIComponent(id)}/${part}`;
 export const pagePath = (id, part) => `page/${encodeURIComponent(id)}/${part}`;
 
-export async function request(path, headers) {
-  const reply = await fetch(path, { headers, cache: "no-store" }).catch(() => {
+export async function request(path, options) {
+  const reply = await fetch(path, { ...options, cache: "no-store" }).catch(() => {
     throw new Error("The server cannot be reached.");
   });
   if (reply.ok) return reply;
@@ -17,3 +17,15 @@ export const queryOf = (fields) =>
   new URLSearchParams(Object.entries(fields).filter(([, value]) => value || value === 0));
 
 export const getJSON = async (path, fields = {}) => (await request(`${path}?${queryOf(fields)}`)).json();
+
+// The values of a reply in JSON Lines, as they arrive.
+export async function* streamJSON(path, fields, signal) {
+  const reply = await request(`${path}?${queryOf(fields)}`, { signal });
+  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    yield* lines.map((line) => JSON.parse(line));
+  }
+}

@@ -1,77 +1,98 @@
 // One artifact: its facts, its buttons and its preview.
 
-import { go, note, opening } from "./address.js";
-import { artifactPath, getJSON, pagePath } from "./api.js";
-import { button, element, failure, notice, waiting } from "./dom.js";
+import { again, follow, go, note, opening } from "./address.js";
+import { artifactPath, getJSON, pagePath, request } from "./api.js";
+import { compareForm, comparison } from "./compare.js";
+import { bar, button, element, failure, notice, waiting } from "./dom.js";
 import { count, scopeLabel, size } from "./format.js";
+import { showSearch } from "./grep.js";
 import { artifactRow } from "./navigation.js";
+import { focusedLabel, refocus, revealDetail, showInDetail } from "./pane.js";
+import { idsIn } from "./pasted.js";
 import { LARGEST_WHOLE, preview } from "./preview.js";
+import { stateView } from "./state.js";
 
-const pane = document.getElementById("detail");
+const MOST_LISTED = 1000;
 const moment = (time) => time.replace("T", " ").replace(/(\.\d+)?\+00:00$/, " UTC");
-let latest = 0;
-
-// Returns a function that shows something else, unless the view has moved on by then.
-export function showInDetail(...nodes) {
-  const ticket = ++latest;
-  pane.replaceChildren(...nodes);
-  return (...later) => ticket === latest && (pane.replaceChildren(...later), true);
-}
+let focusToKeep; // through quick changes, between which no control is there to hold it
 
 export async function showDetail(view) {
   document.title = view.id ? `${view.id} · artifact-stash` : "artifact-stash";
-  if (!(view.id || view.ids || view.ending)) {
-    showInDetail(notice("Choose an artifact", "Pick one from the list, or paste a ref from a trace."));
+  const fill = view.id ? showArtifact : view.pasted ? showPasted : view.grep ? showSearch : (view.ids || view.ending) && showSeveral;
+  if (!fill) {
+    showInDetail(notice("Choose an artifact", "Pick one from the list, search them all, or paste a ref or a saved state."));
     return;
   }
-  const retry = () => showDetail(view);
-  const show = showInDetail(waiting(retry));
+  focusToKeep = focusedLabel() ?? (document.activeElement === document.body ? focusToKeep : null);
+  const show = showInDetail(waiting(again));
+  revealDetail();
   try {
-    await (view.id ? showArtifact(view, show, retry) : showSeveral(view, show));
+    await fill(view, Object.assign((...nodes) => show(...nodes) && (refocus(focusToKeep), true), show));
   } catch (error) {
     const absent = error.status === 404;
-    show(failure(absent ? "No such artifact" : "Cannot open it", error, !absent && retry));
+    show(failure(absent ? "No such artifact" : "Cannot open it", error, !absent && again));
   }
+}
+
+async function showPasted({ pasted }, show) {
+  const ids = idsIn(pasted);
+  let value;
+  try {
+    ({ value } = await (await request("page/pasted", { method: "POST", body: pasted })).json());
+  } catch (error) {
+    if (error.status !== 400 || !ids.length) throw error;
+    return showSeveral({ ids: ids.join(","), why: `${error.message} These are the ids in it.` }, show);
+  }
+  const list = ids.length > 0 && follow(element("a", { className: "button" }, `List the ${count(ids.length, "artifact")} that it names`), opening({ ids: ids.join(",") }));
+  show(element("section", { className: "preview", ariaLabel: "Preview" }, bar("Saved state, as pasted", list), stateView(value)));
 }
 
 const describe = (id) => Promise.all([getJSON(artifactPath(id, "stat")), getJSON(pagePath(id, "summary"))]);
 
-async function showSeveral({ ids, ending }, show) {
+async function showSeveral({ ids, ending, why }, show) {
   const row = (id) =>
     describe(id).then(
       ([stat, summary]) => ({ ...stat, ...stat.ref, ...summary }),
       (error) => ({ artifact_id: id, error: error.message }),
     );
-  const rows = ids ? await Promise.all(ids.split(",").map(row)) : (await getJSON("page/rows", { ending })).artifacts;
+  const given = ids?.split(",") ?? [];
+  if (given.length > MOST_LISTED) why = `These are the first of ${count(given.length, "id")}.`;
+  const rows = ids ? await Promise.all(given.slice(0, MOST_LISTED).map(row)) : (await getJSON("page/rows", { ending })).artifacts;
   if (!rows.length) throw Object.assign(new Error(`No id ends in ${ending}.`), { status: 404 });
   const list = element("ul", {}, ...rows.map((entry) => element("li", {}, artifactRow(entry))));
   const title = element("h2", {}, count(rows.length, "artifact"));
-  if (show(element("section", { className: "several scroll" }, title, list)) && ending && rows.length === 1) {
+  if (show(element("section", { className: "several scroll" }, title, why && bar(why), list)) && ending && rows.length === 1) {
     note(opening({ id: rows[0].artifact_id }));
-    dispatchEvent(new Event("hashchange"));
+    again();
   }
 }
 
 // Each version of the name that is open. Equal versions are one artifact.
-async function versions({ scope, key, name, version }) {
-  const found = (await getJSON("page/names", { scope, key, name })).versions;
+async function versions({ scope, key, name, version, against }) {
+  const found = (await getJSON("page/names", { scope, key, name })).versions.reverse();
   const label = (entry) => `Version ${entry.version} · ${size(entry.size_bytes)} · ${moment(entry.created_at)}`;
-  const option = (entry) => element("option", { value: entry.version, selected: `${entry.version}` === version }, label(entry));
-  const choice = element("select", { ariaLabel: "Version" }, ...found.reverse().map(option));
-  choice.onchange = () => go(opening({ id: found[choice.selectedIndex].artifact_id, name, version: choice.value }));
-  return element("div", { className: "title" }, element("h2", {}, name), choice);
+  const options = (chosen) => found.map((entry) => element("option", { value: entry.version, selected: chosen(entry) }, label(entry)));
+  const choice = element("select", { ariaLabel: "Version" }, ...options((entry) => `${entry.version}` === version));
+  choice.onchange = () => go(opening({ id: found[choice.selectedIndex].artifact_id, name, version: choice.value, against }));
+  const none = element("option", { value: "" }, "Compare with…");
+  const other = element("select", { ariaLabel: "Compare with version" }, none, ...options((entry) => entry.artifact_id === against));
+  other.onchange = () => go({ against: found[other.selectedIndex - 1]?.artifact_id });
+  return element("div", { className: "title" }, element("h2", {}, name), choice, found.length > 1 && other);
 }
 
-async function showArtifact(view, show, retry) {
+async function showArtifact(view, show) {
   const { id } = view;
   const stat = await getJSON(artifactPath(id, "stat"));
   const body = element("section", { className: "preview", ariaLabel: "Preview" });
-  const failed = (error) => body.replaceChildren(failure("Cannot read the data", error, retry));
+  const failed = (error) => body.replaceChildren(failure("Cannot read the data", error, again));
   const summary = await getJSON(pagePath(id, "summary")).catch(failed);
   const top = heading(stat, summary, failed, view.name);
   if (view.name) top.prepend(await versions(view));
+  if (summary && !/image|binary/.test(summary.kind)) top.querySelector(".facts").append(compareForm(view));
   if (!show(top, body) || !summary) return;
   body.append(waiting());
+  if (view.against) return body.replaceChildren(...(await comparison(view)));
+  if (summary.kind === "text" && /\.(md|markdown)$/i.test(view.name ?? "")) summary.kind = "markdown";
   await preview(stat.ref, summary, body, failed).catch(failed);
 }
 
@@ -105,19 +126,22 @@ function heading(stat, summary, failed, savedAs) {
     fact(name, typeof value === "string" ? value : JSON.stringify(value)),
   );
   const check = verification(ref);
-  const href = summary?.kind === "image" ? pagePath(ref.artifact_id, "image") : artifactPath(ref.artifact_id, "data");
-  const download = element("a", { className: "button", href }, "Download");
-  download.download = savedAs ?? ref.artifact_id + (summary?.extension ?? "");
-  download.onclick = (event) => {
-    if (!check.damage()) return void check.ensure();
-    event.preventDefault();
-    failed(new Error(`It cannot be downloaded. ${check.damage().message}`));
-  };
+  function saving(label, href, name) {
+    const onclick = (event) => {
+      if (!check.damage()) return void check.ensure();
+      event.preventDefault();
+      failed(new Error(`It cannot be downloaded. ${check.damage().message}`));
+    };
+    return element("a", { className: "button", href, download: name, onclick }, label);
+  }
+  const id = ref.artifact_id;
+  const download = saving("Download", artifactPath(id, "data"), savedAs ?? id + (summary?.extension ?? ""));
+  const picture = summary?.picture_extension && saving("Save the picture", pagePath(id, "image"), id + summary.picture_extension);
   const facts = [fact("Type", ref.media_type), fact("Size", size(ref.size_bytes)), fact("Created", created || "unknown")];
   return element(
     "section",
     { className: "heading" },
-    element("div", { className: "title" }, element("h2", {}, ref.artifact_id), copyButton(ref), download),
+    element("div", { className: "title" }, element("h2", {}, ref.artifact_id), copyButton(ref), download, picture),
     element("dl", { className: "facts" }, ...facts, fact("Scope", scope ?? "none"), fact("Content", check.node)),
     element("dl", { className: "metadata", ariaLabel: "Metadata", tabIndex: 0 }, ...metadata),
   );

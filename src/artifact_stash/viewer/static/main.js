@@ -1,9 +1,10 @@
 // The address, the look-up box and the theme.
 
-import { current, go, linkTo, opening } from "./address.js";
-import { showDetail, showInDetail } from "./detail.js";
+import { current, go, opening } from "./address.js";
+import { showDetail } from "./detail.js";
 import { failure } from "./dom.js";
 import { showNavigation } from "./navigation.js";
+import { revealDetail, showInDetail } from "./pane.js";
 import { meaningOf } from "./pasted.js";
 
 const lookup = document.getElementById("lookup");
@@ -14,14 +15,19 @@ function route() {
   showDetail(current());
 }
 
+const grep = document.getElementById("grep");
+grep.onsubmit = (event) => {
+  event.preventDefault();
+  go(opening({ grep: grep.elements.text.value }));
+};
+
 lookup.onsubmit = (event) => {
   event.preventDefault();
   const meaning = meaningOf(lookup.elements.ref.value.trim());
   if (!meaning) {
     const hint = new Error("An id is artifact_ and then hex digits. A ref or marker holds one.");
     showInDetail(failure("There is no id in that", hint));
-  } else if (location.hash === linkTo(opening(meaning))) {
-    route();
+    revealDetail();
   } else {
     go(opening(meaning));
   }

@@ -1,8 +1,8 @@
 // The scopes, and the artifacts of the one that is chosen.
 
-import { current, follow, go, note, opening } from "./address.js";
+import { again, current, follow, go, note, opening } from "./address.js";
 import { getJSON, pagePath } from "./api.js";
-import { element, notice } from "./dom.js";
+import { button, element, notice } from "./dom.js";
 import { age, count, scopeLabel, shortId, size } from "./format.js";
 import { pagedList } from "./list.js";
 
@@ -20,7 +20,7 @@ function link(key, changes, ...cells) {
 }
 
 function scopeRow(found) {
-  const cleared = { scope: null, key: null, rows: null, name: null, version: null };
+  const cleared = opening({ scope: null, key: null, rows: null });
   if (!found) return link("", cleared, cell("name", "All artifacts"));
   const place = found.scope ? { scope: found.scope } : { key: found.scope_key };
   return link(
@@ -29,6 +29,12 @@ function scopeRow(found) {
     cell("name", scopeLabel(found), scopeLabel(found)),
     cell("detail", `${size(found.size_bytes)} · ${age(found.last_used_at)}`, count(found.count, "artifact")),
   );
+}
+
+// A copy or a fork stores an artifact long after it was created.
+function ages({ created_at: created, modified_at: stored }) {
+  const isCopy = Date.parse(stored) - Date.parse(created) > 60_000;
+  return isCopy ? `created ${age(created)}, copied ${age(stored)}` : `stored ${age(stored)}`;
 }
 
 export function artifactRow(entry) {
@@ -45,7 +51,7 @@ export function artifactRow(entry) {
       entry.file && cell("file", entry.file),
       entry.tool,
     ),
-    cell("detail", [!error && size(entry.size_bytes), entry.modified_at && age(entry.modified_at)].filter(Boolean).join(" · "), entry.modified_at),
+    cell("detail", [!error && size(entry.size_bytes), entry.modified_at && ages(entry)].filter(Boolean).join(" · "), entry.modified_at),
     thumbnail
       ? element("img", { loading: "lazy", alt: "Thumbnail", src: pagePath(id, "image") })
       : cell("first", error ?? (entry.first_line || entry.media_type)),
@@ -59,7 +65,7 @@ function nameRow(entry) {
     `name ${entry.name}`,
     opening({ id: entry.artifact_id, name: entry.name, version: String(entry.version) }),
     element("span", { className: "name" }, cell("kind", "name"), cell("file", entry.name, entry.name)),
-    cell("detail", `${size(entry.size_bytes)} · ${age(entry.created_at)}`, entry.created_at),
+    cell("detail", `${size(entry.size_bytes)} · saved ${age(entry.created_at)}`, entry.created_at),
     cell("first", `${count(entry.version + 1, "version")} · ${entry.media_type}`),
   );
 }
@@ -76,18 +82,33 @@ const scopes = pagedList({
   ending: (shown) => !shown && muted("No scope's name holds that."),
 });
 
+let namesToPlace = [];
+let hidden = 0;
+
+// The page's rows, with the names that belong among them in its order.
+function withNames(page, bySize) {
+  const rank = (entry) => (entry.problem ? Infinity : bySize ? (entry.size_bytes ?? 0) : Date.parse(entry.modified_at ?? entry.created_at));
+  const least = page.next_cursor && page.total !== null ? Math.min(...page.artifacts.map(rank)) : -Infinity;
+  const placed = namesToPlace.filter((entry) => rank(entry) >= least);
+  namesToPlace = namesToPlace.filter((entry) => rank(entry) < least);
+  const items = [...placed, ...page.artifacts];
+  return placed.length && page.total !== null ? items.sort((one, other) => rank(other) - rank(one)) : items;
+}
+
 const artifacts = pagedList({
   list: rowList,
   status: byId("list-status"),
   title: "Cannot list the store",
   async fetchPage(cursor) {
-    const { scope, key, sort } = current();
+    const { scope, key, sort, pieces } = current();
     const unreadable = (error) => ({ versions: [{ problem: error.message }] });
     const [page, names] = await Promise.all([
-      getJSON("page/rows", { scope, key, sort, cursor }),
-      cursor ? { versions: [] } : getJSON("page/names", { scope, key }).catch(unreadable),
+      getJSON("page/rows", { scope, key, sort, pieces, cursor }),
+      !cursor && getJSON("page/names", { scope, key }).catch(unreadable),
     ]);
-    return { ...page, items: [...names.versions, ...page.artifacts] };
+    if (names) [namesToPlace, hidden] = [names.versions, 0];
+    hidden += page.hidden;
+    return { ...page, items: withNames(page, sort === "size") };
   },
   render(entry) {
     if (entry.problem) return link("names", {}, cell("kind bad", "names"), cell("first", entry.problem, entry.problem));
@@ -95,9 +116,14 @@ const artifacts = pagedList({
   },
   onGrowth: (rows) => note({ rows }),
   async ending(shown, page) {
-    isEmpty = !shown;
-    if (page.total === null) return muted("This store is too large to sort. Choose a scope.");
-    if (shown) return muted(count(page.total, "artifact"));
+    isEmpty = !shown && !hidden;
+    sort.disabled = page.total === null;
+    sort.value = sort.disabled ? "none" : (current().sort ?? "");
+    const { pieces } = current();
+    const label = pieces ? "Hide blocks and parts" : `Show ${hidden.toLocaleString()}${page.next_cursor ? " or more" : ""} blocks and parts`;
+    const toggle = (pieces || hidden > 0) && button(label, () => go({ pieces: !pieces, rows: null }));
+    if (sort.disabled) return element("div", {}, muted("This store is too large to sort. Choose a scope."), toggle);
+    if (!isEmpty) return element("div", {}, muted(count(page.total, "artifact")), toggle);
     if (current().scope || current().key) return notice("Nothing in this scope", "It may have been cleared.");
     const { store } = await getJSON("api/health");
     return notice("This store is empty", `Nothing is stored at ${store}. If that is a surprise, check --store.`);
@@ -109,12 +135,13 @@ let shown = {};
 export function showNavigation(view) {
   const changed = (...names) => !shown.once || names.some((name) => view[name] !== shown[name]);
   filter.value = view.q ?? "";
-  sort.value = view.sort ?? "";
+  if (!sort.disabled) sort.value = view.sort ?? "";
+  Object.assign(byId("grep").elements.text, { value: view.grep ?? "", placeholder: `Search ${view.scope || view.key ? "this scope" : "the whole store"}` });
   byId("shown").textContent = view.scope ?? (view.key ? `key ${view.key}` : "All artifacts");
   scopes.mark(view.scope ?? view.key ?? "");
   artifacts.mark(view.name ? `name ${view.name}` : view.id);
   if (changed("q")) scopes.load();
-  if (changed("scope", "key", "sort")) artifacts.load({ least: Number(view.rows) || 1 });
+  if (changed("scope", "key", "sort", "pieces")) artifacts.load({ least: Number(view.rows) || 1 });
   shown = { ...view, once: true };
 }
 
@@ -130,7 +157,7 @@ filter.oninput = () => {
   typing = setTimeout(() => scopes.load(), 150);
 };
 sort.onchange = () => go({ sort: sort.value, rows: null });
-byId("refresh").onclick = () => refresh(false);
+byId("refresh").onclick = () => (refresh(false), again());
 setInterval(() => {
   if (!isEmpty || document.hidden) return;
   isEmpty = false; // until the answer says so again

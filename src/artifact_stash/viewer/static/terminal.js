@@ -5,6 +5,9 @@ import { element } from "./dom.js";
 const TOKEN = /\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]?|[\0-\x08\x0b-\x1f\x7f]|[^\0-\x08\x0b-\x1f\x7f]+/g;
 const SWITCHES = { 1: { bold: true }, 2: { dim: true }, 3: { italic: true }, 4: { underline: true }, 22: { bold: false, dim: false }, 23: { italic: false }, 24: { underline: false } };
 
+// Private codes, which the page puts around a match.
+export const [MARK, UNMARK] = ["\x1b[?1z", "\x1b[?0z"];
+
 function palette(number) {
   if (number < 16) return `var(--ansi-${number === 8 ? "grey" : number % 8})`;
   if (number > 231) return `rgb(${`${8 + (number - 232) * 10} `.repeat(3)})`;
@@ -17,7 +20,7 @@ function restyled(style, parameters) {
   while (codes.length) {
     const code = codes.shift();
     const side = { 3: "color", 9: "color", 4: "background", 10: "background" }[Math.floor(code / 10)];
-    if (!code) style = {};
+    if (!code) style = { mark: style.mark };
     else if (!side) style = { ...style, ...SWITCHES[code] };
     else if (code % 10 === 9) style = { ...style, [side]: null };
     else if (code % 10 < 8) style = { ...style, [side]: palette((code % 10) + (code >= 90 ? 8 : 0)) };
@@ -28,8 +31,8 @@ function restyled(style, parameters) {
 
 function node({ text, style }) {
   const classes = ["bold", "dim", "italic", "underline"].filter((name) => style[name]);
-  if (!classes.length && !style.color && !style.background) return text;
-  const span = element("span", { className: classes.join(" ") }, text);
+  if (!classes.length && !style.color && !style.background && !style.mark) return text;
+  const span = element(style.mark ? "mark" : "span", { className: classes.join(" ") }, text);
   span.style.color = style.color ?? "";
   span.style.background = style.background ? `color-mix(in srgb, ${style.background} 25%, transparent)` : "";
   return span;
@@ -51,6 +54,7 @@ export function terminal() {
     let [left, right] = [[], []]; // of the cursor
     for (const [token, parameters, command] of line.matchAll(TOKEN)) {
       if (command === "m") style = restyled(style, parameters);
+      else if (token === MARK || token === UNMARK) style = { ...style, mark: token === MARK };
       else if (command === "K") [left, right] = [Number(parameters) ? [] : left, parameters === "1" ? right : []];
       else if (token === "\r" || (command === "G" && Number(parameters) < 2)) [left, right] = [[], left.concat(right)];
       else if (token === "\b" && left.length) {

@@ -1,23 +1,23 @@
 // JSON as a tree. It reads the source's own tokens, because parsed values would round large
 // numbers and drop repeated keys.
 
-import { follow, opening } from "./address.js";
 import { element, inBatches } from "./dom.js";
 import { count, shortId, size } from "./format.js";
-import { ID } from "./pasted.js";
+import { foldedText, link } from "./prose.js";
 
 const TOKEN = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}[\]]|[^\s{}[\],]+/g;
 const LONGEST_SHOWN = 3000;
 
+export function isValid(text) {
+  try {
+    return JSON.parse(text), true;
+  } catch {
+    return false;
+  }
+}
+
 // The values of JSON or JSON Lines, or null for any other text.
 export function parse(text) {
-  const isValid = (part) => {
-    try {
-      return JSON.parse(part), true;
-    } catch {
-      return false;
-    }
-  };
   if (!isValid(text) && !text.split("\n").every((line) => !line.trim() || isValid(line))) return null;
   const open = [{ children: [] }];
   let key;
@@ -41,29 +41,14 @@ export function tree(values) {
   return view;
 }
 
-const link = (id, text) => follow(element("a", { className: "ref" }, text), opening({ id }));
 const field = (value, name) => value?.children?.find((child) => child.key === name);
-
-function withLinks(text) {
-  const ids = text.match(ID) ?? [];
-  return text.split(ID).flatMap((part, index) => (ids[index] ? [part, link(ids[index], ids[index])] : [part]));
-}
-
-function string(token) {
-  const text = JSON.parse(token);
-  const span = element("span", { className: "string" }, ...withLinks(text.slice(0, LONGEST_SHOWN) || '""'));
-  if (text.length <= LONGEST_SHOWN) return span;
-  const onclick = () => span.replaceChildren(...withLinks(text));
-  span.append(element("button", { type: "button", onclick }, `Show all ${count(text.length, "character")}`));
-  return span;
-}
 
 // Branches start open for as long as the budget of rows lasts.
 function branch(value, name, budget) {
   const key = name !== "" && element("span", { className: "key" }, `${name}: `);
   if (!value.children?.length) {
     const empty = value.bracket === "{" ? "{}" : "[]";
-    const shown = value.string ? string(value.string) : element("span", { className: "literal" }, value.literal ?? empty);
+    const shown = value.string ? foldedText(JSON.parse(value.string) || '""', "string", LONGEST_SHOWN) : element("span", { className: "literal" }, value.literal ?? empty);
     return element("div", {}, key, shown);
   }
   const ref = field(value, "artifact_ref");

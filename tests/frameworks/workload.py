@@ -14,7 +14,7 @@ def question(turn):
 
 
 class Scripted(BaseChatModel):
-    _llm_type = "scripted"
+    _llm_type = property(lambda self: "scripted")
 
     def bind_tools(self, tools, **options):
         return self

@@ -1,4 +1,4 @@
-"""The collector's half of the gc protocol. docs/reference/guarantees.md explains it."""
+"""The collector's half of the gc protocol. docs/reference/protocols.md explains it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What gc and trim both do before they delete. docs/reference/guarantees.md explains it."""
+"""What gc and trim both do before they delete. docs/reference/protocols.md explains it."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """The small objects beside artifacts: a scope's name and ancestors, heartbeats and notices.
 
 A writer and a collector each write their signal first and look for the other's second, so at
-least one of them sees the other. docs/reference/guarantees.md has the whole protocol.
+least one of them sees the other. docs/reference/protocols.md has the whole protocol.
 
 Callers hold a heartbeat or a notice by its handle, which they only pass back here.
 """

@@ -1,4 +1,4 @@
-"""Saving and deleting a name, beside other writers. docs/reference/guarantees.md explains how."""
+"""Saving and deleting a name, beside other writers. docs/reference/protocols.md explains how."""
 
 from __future__ import annotations
 

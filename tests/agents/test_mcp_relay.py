@@ -266,3 +266,10 @@ def test_a_cancelled_call_is_forgotten_and_a_pending_one_is_answered_when_the_se
 def test_a_url_as_the_command_points_to_a_bridge(capfd):
     with relay(server=["http://127.0.0.1:1/mcp"]) as client:
         assert client.process.wait(60) == 2 and "mcp-remote" in capfd.readouterr().err
+
+
+def test_a_picture_within_structured_content_never_reaches_the_model_as_text():
+    value = {"shot": "data:image/png;base64," + "A" * 90_000, "html": LOG}
+    with relay() as client:
+        (block,) = client.result(content=[], structuredContent=value)["content"]
+        assert len(block["text"]) <= 2000 and json.loads(stored(block)) == value

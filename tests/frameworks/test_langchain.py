@@ -246,3 +246,16 @@ def test_runs_without_a_thread_cannot_search_each_other(spy):
     assert "error" in json.loads(
         results(agent(spy.store(), calls).invoke({"messages": "Go."}))[1].content
     )
+
+
+def test_a_handoff_leaves_earlier_results_as_they_are(spy):
+    @tool
+    def hand_off(runtime: ToolRuntime) -> Command:
+        """Give the history back."""
+        own = ToolMessage("Over.", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [*runtime.state["messages"], own]})
+
+    model = Scripted(calls=[("log", {}), ("hand_off", {})])
+    middleware = [ArtifactMiddleware(spy.store(), per_tool={"log": None})]
+    state = create_agent(model, [log, hand_off], middleware=middleware).invoke({"messages": "Go."})
+    assert results(state)[0].content == LOG

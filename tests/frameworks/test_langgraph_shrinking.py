@@ -25,7 +25,13 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
 
-from artifact_stash import BackendError, IntegrityError, UnsupportedError, open_store
+from artifact_stash import (
+    ArtifactNotFoundError,
+    BackendError,
+    IntegrityError,
+    UnsupportedError,
+    open_store,
+)
 from artifact_stash.integrations import _tables, load_state, save_state
 from artifact_stash.integrations.langgraph import OffloadingSaver
 from tests.frameworks import common
@@ -330,6 +336,35 @@ def test_a_trim_keeps_transcripts_and_writes_that_are_not_listed(spy, channel):
     saver.put_writes(saver.get_tuple(THREAD).config, [("other", bytes(3000))], "task")
     spy.backdate(1)
     assert ids(spy.store()) and saver.trim(["t"])["t"].artifact_ids == []
+
+
+def test_a_trim_passes_an_inline_archive_and_frees_the_saver_if_it_fails(plain, spy, monkeypatch):
+    put(plain, file=b"PK\x03\x04" + bytes(300_000))
+    save_state(bytes(3000), spy.store().scope("t"))
+    spy.backdate(1)
+    saver = OffloadingSaver(plain, spy.store())
+    assert saver.trim(["t"])["t"].size_bytes == 3000
+    monkeypatch.setattr(
+        "artifact_stash.maintenance.references.values.joined", lambda t: [next(t) / 0]
+    )
+    with pytest.raises(TypeError) as kept:
+        saver.trim(["t"])
+    assert kept and not plain.lock.locked()
+
+
+def test_leaving_passes_old_rows_and_goes_on_past_a_broken_thread(spy):
+    with opened("checkpoints.db") as plain:
+        graph = agent(saver := OffloadingSaver(plain, spy.store()), 20_000)
+        state = converse(graph, 1)
+        plain.conn.execute(
+            "UPDATE writes SET type = 'json', value = x'6e756c6c' WHERE type = 'null'"
+        )
+        assert not saver.rewrite(inline=True).left and saver.rewrite().rows_changed
+        converse(graph, 1, {"configurable": {"thread_id": "broken"}})
+        spy.store().scope("broken").clear()
+        with pytest.raises(ArtifactNotFoundError):
+            OffloadingSaver(plain, spy.store()).rewrite(inline=True)
+        assert agent(plain, 20_000).get_state(THREAD).values == state
 
 
 def test_a_thread_without_a_checkpoint_is_left_and_one_that_became_small_is_emptied(spy):

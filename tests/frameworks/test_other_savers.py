@@ -46,7 +46,7 @@ def test_agentcore_keeps_its_history(spy, monkeypatch, caplog):
     saver = OffloadingSaver(AgentCoreMemorySaver("memory", **options), spy.store())
     config = {"configurable": {"thread_id": "t", "actor_id": "a"}}
     assert len(converse(agent(saver, 20_000), 3, config)["messages"]) == 12
-    with pytest.raises(UnsupportedError, match="one namespace at a time"):
+    with pytest.raises(UnsupportedError, match="only part of a thread"):
         saver.trim(["t"])
     saver.delete_thread("t", "a")
     assert ids(spy.store()) and "another actor" in caplog.text

@@ -14,6 +14,7 @@ from pydantic_ai.messages import (
     TextPart,
     ToolCallPart,
     ToolReturnPart,
+    UserPromptPart,
 )
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.test import TestModel
@@ -296,3 +297,19 @@ def test_a_durable_run_is_killed_and_goes_on(monkeypatch):
         "asked 7",
         f"{LINES} {LOG[:9]!r}",
     ]
+
+
+def test_the_users_words_beside_a_picture_are_never_folded(spy):
+    def respond(messages, info):
+        sent.append(messages)
+        return ModelResponse([TextPart("Done.")])
+
+    sent, history = [], []
+    for number in range(4):
+        returned = ToolReturnPart("final_result", "Processed.", f"{number}")
+        history += [ModelResponse([ToolCallPart("final_result", {}, f"{number}")])]
+        history += [ModelRequest([returned, UserPromptPart([f"Rule {number}.", PICTURE])])]
+    ours = ArtifactCapability(spy.store(), max_context_chars=5000)
+    Agent(FunctionModel(respond), capabilities=[ours]).run_sync("Go.", message_history=history)
+    words, line = sent[0][1].parts[1].content
+    assert words == "Rule 0." and line.startswith("[Folded")

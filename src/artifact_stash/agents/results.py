@@ -71,7 +71,13 @@ def joined(result: Any, excerpt: str, kept: Any) -> Any:
 
 
 def _is_text_part(item: Any) -> bool:
-    is_part = isinstance(item, dict) and item.keys() <= {"type", "text", "annotations", "id"}
+    is_part = isinstance(item, dict) and item.keys() <= {
+        "type",
+        "text",
+        "annotations",
+        "id",
+        "cache_control",
+    }
     return is_part and item.get("type") in _TEXT_PARTS and isinstance(item.get("text"), str)
 
 

@@ -33,6 +33,10 @@ class ChannelCodec(Codec):
     def dump(self, item: Any) -> Any:
         return _spelled(*self._serde.dumps_typed(item))
 
+    def as_text(self, item: Any) -> str:
+        """To search for ids, however long it is."""
+        return self._serde.dumps_typed(item)[1].decode("latin-1")
+
     def load(self, data: Any) -> Any:
         if isinstance(data, str):
             kind, _, text = data.partition("\n")

@@ -25,7 +25,8 @@ NOT_IN_THIS_VERSION = tuple(
     if not hasattr(BaseCheckpointSaver, name)
 )
 _HISTORY = "messages"
-_AWS = "langgraph_checkpoint_aws."
+_AWS = "langgraph_checkpoint_aws."  # they list one namespace at a time
+_REDIS = "langgraph.checkpoint.redis"  # they stop at some thousands, without a word
 
 
 class Quirks:
@@ -40,7 +41,7 @@ class Quirks:
         while isinstance(saver, BaseCheckpointSaver):
             modules |= {kind.__module__ for kind in type(saver).__mro__}
             saver = getattr(saver, "saver", None)
-        self._is_from_aws = any(module.startswith(_AWS) for module in modules)
+        self._lists_in_part = any(m.startswith((_AWS, _REDIS)) for m in modules)
         self._is_agentcore = any(m.startswith(_AWS) and "agentcore" in m for m in modules)
 
     def to_save(self, channels: dict[str, Any]) -> dict[str, Any]:
@@ -73,8 +74,8 @@ class Quirks:
         return thread_ids
 
     def check_can_trim(self) -> None:
-        if self._is_from_aws:
+        if self._lists_in_part:
             raise UnsupportedError(
-                "This saver lists one namespace at a time, so a trim would not see what subgraphs "
-                "need. Use trim_scope, with roots of your own."
+                "This saver may list only part of a thread, so a trim could delete what is "
+                "needed. Use trim_scope, with roots of your own."
             )

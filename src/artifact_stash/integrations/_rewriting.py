@@ -47,6 +47,8 @@ class Rewriting:
     progress: Progress | None
     report: RewriteReport = field(default_factory=RewriteReport)
     _total: int = 0
+    _missing: ArtifactNotFoundError | None = None
+    """It is raised at the end, so that one broken thread does not keep the rest as they are."""
 
     async def run(self, thread_ids: Sequence[str] | None) -> RewriteReport:
         await self.database.check_layout()
@@ -60,6 +62,8 @@ class Rewriting:
         if left := self.report.left:
             message = "%d row(s) could not be rewritten exactly, and were left. One is in %r."
             log.warning(message, sum(left.values()), next(iter(left)))
+        if self._missing:
+            raise self._missing
         return self.report
 
     async def _thread(self, thread_id: str, scope: Scope) -> None:
@@ -100,10 +104,10 @@ class Rewriting:
             if len(rows) > 1:
                 for row in still:
                     await self._replace([row], scope)
-            elif still and isinstance(error, InexactError):
-                self.report.left[rows[0].thread_id] = self.report.left.get(rows[0].thread_id, 0) + 1
             elif still:
-                raise
+                self.report.left[rows[0].thread_id] = self.report.left.get(rows[0].thread_id, 0) + 1
+                if isinstance(error, ArtifactNotFoundError):
+                    self._missing = self._missing or error
             return
         for old, new in changed:
             if await self.database.replace(old, new):

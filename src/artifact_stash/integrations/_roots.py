@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from contextlib import ExitStack, closing
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -21,22 +22,28 @@ class _NoCheckpointError(Exception):
 def trim_thread(
     saver: Any, thread_id: str, scope: Scope, more: Callable[[str], object] | None, dry_run: bool
 ) -> TrimReport:
+    listings = ExitStack()  # a saver may hold its lock for as long as one is open
+
     def roots() -> Iterator[object]:
-        yield from _held_by(saver, thread_id)
+        yield from listings.enter_context(closing(_held_by(saver, thread_id)))
         yield more(thread_id) if more else None
+
+    def trim(force: bool) -> TrimReport:
+        with listings:
+            return trim_scope(scope, roots, dry_run=dry_run, force=force)
 
     try:
         try:
-            return trim_scope(scope, roots, dry_run=dry_run)
+            return trim(force=False)
         except ValueError:  # its checkpoints are all small now
-            return trim_scope(scope, roots, dry_run=dry_run, force=True)
+            return trim(force=True)
     except _NoCheckpointError:
         return TrimReport(dry_run=dry_run, spared="the saver has no checkpoint of it")
 
 
-def _held_by(saver: Any, thread_id: str) -> Iterator[Any]:
+def _held_by(saver: Any, thread_id: str) -> Generator[str, None, None]:
     """Each value of each namespace, serialised. A delta is a pending write of an ancestor's."""
-    dump, transcripts, without_writes, count = ChannelCodec(saver.serde).dump, {}, [], 0
+    dump, transcripts, without_writes, count = ChannelCodec(saver.serde).as_text, {}, [], 0
     for saved in saver.list({"configurable": {"thread_id": thread_id}}):
         channels, count = [*saved.checkpoint["channel_values"].values()], count + 1
         transcripts |= {repr(ref): (saved.config, ref) for ref in channels if is_transcript(ref)}
@@ -65,8 +72,11 @@ class FromAnotherThread:
         return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
 
     def list(self, config: Any) -> Iterator[Any]:
-        listing = self._saver.alist(config)
-        return iter(lambda: self.wait(anext(listing, None)), None)
+        listing: Any = self._saver.alist(config)
+        try:
+            yield from iter(lambda: self.wait(anext(listing, None)), None)
+        finally:
+            self.wait(listing.aclose())
 
     def get_tuple(self, config: Any) -> Any:
         return self.wait(self._saver.aget_tuple(config))

@@ -31,6 +31,7 @@ class InexactError(Exception):
 
 class Rows:
     def __init__(self, serde: SerializerProtocol, threshold: int | None) -> None:
+        self._given = serde
         self._serde: SerializerProtocol
         if isinstance(serde, EncryptedSerializer):
             self._plain = _Exact(serde.serde)
@@ -64,8 +65,8 @@ class Rows:
         """Each row that holds something offloaded, with a form that the plain saver reads."""
         changed = []
         for row in rows:
-            value = self._opened(row)
-            if any(map(self._states.is_offloaded, held := _held(row, value))):
+            if self._has_offloaded(row):
+                held = _held(row, value := self._opened(row))
                 whole = self._cached.load(held, scope)
                 new = self._closed(row, value, whole)
                 if not all(map(self._plain.are_equal, _held(new, self._opened(new)), whole)):
@@ -78,6 +79,13 @@ class Rows:
                     )
                 changed.append((row, new))
         return changed
+
+    def _has_offloaded(self, row: Row) -> bool:
+        try:
+            value = self._opened(row)
+        except InexactError:  # which does not matter if the row can stay
+            value = self._given.loads_typed((row.kind, row.data))
+        return any(map(self._states.is_offloaded, _held(row, value)))
 
     def _opened(self, row: Row) -> Any:
         is_text = row.table.holds == "text"

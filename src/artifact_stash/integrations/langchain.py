@@ -212,9 +212,10 @@ def _shortened(toolkit: ArtifactToolkit, result: Any, request: ToolCallRequest) 
             return result
         messages = _shortened(toolkit, update["messages"], request)
         return dataclasses.replace(result, update={**update, "messages": messages})
-    if isinstance(result, ToolMessage):
+    call_id = request.tool_call["id"]  # a handoff gives the whole history back
+    if isinstance(result, ToolMessage) and result.tool_call_id == call_id:
         short = toolkit.shorten(result.content, tool_name=name)
         return result if short is result.content else result.model_copy(update={"content": short})
-    if isinstance(result, dict) and "tool_call_id" in result and "content" in result:
+    if isinstance(result, dict) and result.get("tool_call_id") == call_id and "content" in result:
         return {**result, "content": toolkit.shorten(result["content"], tool_name=name)}
     return result

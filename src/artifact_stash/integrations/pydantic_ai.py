@@ -174,7 +174,12 @@ def _folded(toolkit: ArtifactToolkit, messages: list[Any]) -> list[Any]:
 
     def sent(part: Any) -> Any:
         old, new = next(pairs)
-        return part if new is old else dataclasses.replace(part, content=new["content"])
+        if new is old:
+            return part
+        if isinstance(part, ToolReturnPart):
+            return dataclasses.replace(part, content=new["content"])
+        words = [item for item in part.content if not isinstance(item, BinaryContent)]
+        return dataclasses.replace(part, content=[*words, new["content"]])
 
     return [
         message
@@ -186,18 +191,21 @@ def _folded(toolkit: ArtifactToolkit, messages: list[Any]) -> list[Any]:
 
 
 def _outlines(message: ModelMessage) -> Iterator[dict[str, Any]]:
-    """What folding needs of each part. A `ToolReturn`'s pictures follow it as a prompt."""
+    """What folding needs of each part.
+
+    A `ToolReturn`'s pictures follow it as a prompt. So may the user's own words, which must stay.
+    """
     name = None
     for part in message.parts:
         name = part.tool_name if isinstance(part, ToolReturnPart) else name
         content: Any = getattr(part, "content", None)
         others = [*filter(_is_no_text, content if isinstance(content, list) else [content])]
+        held = [other for other in others if isinstance(other, BinaryContent)]
         # The framework reads its own kinds of result again, such as a search for tools.
-        is_result = type(part) is ToolReturnPart or (
-            name and others and part.part_kind == "user-prompt"
-        )
-        if is_result and all(isinstance(other, BinaryContent) for other in others):
+        if type(part) is ToolReturnPart and len(held) == len(others):
             yield {"role": "tool", "name": name, "content": content}
+        elif name and held and part.part_kind == "user-prompt":
+            yield {"role": "tool", "name": name, "content": held}
         else:
             yield {"role": "assistant"} if message.kind == "response" else {}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
 import re
 from collections.abc import Callable
 from importlib.metadata import version
@@ -96,5 +95,5 @@ def answer_alone(request: Message) -> Message:
             return error_reply(request["id"], -32601, "Method not found")
 
 
-def text_block(short: Any) -> Message:
-    return {"type": "text", "text": short if isinstance(short, str) else json.dumps(short)}
+def text_block(text: str) -> Message:
+    return {"type": "text", "text": text}

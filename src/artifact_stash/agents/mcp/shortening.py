@@ -45,7 +45,9 @@ def shortened(result: Message, toolkit: ArtifactToolkit, tool: ToolFacts) -> Mes
         value = text if boxed in (text, blocks) else boxed if key == "result" else structured
 
     def shorten(whole: Any) -> Any:
-        return toolkit.shorten(whole, tool_name=tool.name)
+        """As text in any case, since a picture within a value would reach the model as that."""
+        text = whole if isinstance(whole, str) else json.dumps(whole, ensure_ascii=False)
+        return whole if (short := toolkit.shorten(text, tool_name=tool.name)) is text else short
 
     if structured is not None and (
         value is text or _repeats(texts, [value, [value], [structured]])

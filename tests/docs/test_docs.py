@@ -107,7 +107,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub("[,:.]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in [re.sub("[,:.']", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_the_references_are_complete():

@@ -22,7 +22,8 @@ def serve(toolkit: ArtifactToolkit, command: Sequence[str], has_tools: bool) -> 
     """Relay until the server ends, and return its exit status. Its stderr is our own."""
     # Not sys.stdin itself, whose lock a blocked reader would hold while Python exits.
     requests = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
-    to_client = _sender(sys.stdout.buffer)
+    # Nor sys.stdout, whose last flush to a client that has left would change the exit status.
+    to_client = _sender(open(sys.stdout.fileno(), "wb", closefd=False))  # noqa: SIM115
     if not command:
         _pump(requests, Relay(toolkit, to_client, None, has_tools))
         return 0

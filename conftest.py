@@ -25,6 +25,7 @@ def own_folder_and_settings(tmp_path, monkeypatch):
     for name in [*os.environ]:
         if name.startswith(("ARTIFACT_STASH_URL", "ARTIFACT_STASH_TEST_", *CLOUD_VARIABLES)):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # it hides a failing flush at exit
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

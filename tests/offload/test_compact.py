@@ -345,7 +345,8 @@ def test_what_cannot_be_stored_stays_inline(spy, fails_from):
 
 
 def a_block(scope):
-    refs = (scope.stat(artifact_id).ref for artifact_id in sorted(ids(scope)))
+    """The smallest that holds a message, and so one that is not compressed."""
+    refs = sorted((scope.stat(each).ref for each in ids(scope)), key=lambda ref: ref.size_bytes)
     return next(r for r in refs if r.metadata.get("kind") and "role" in scope.get(r).text())
 
 

@@ -43,7 +43,8 @@ def trim_thread(
 
 def _held_by(saver: Any, thread_id: str) -> Generator[str, None, None]:
     """Each value of each namespace, serialised. A delta is a pending write of an ancestor's."""
-    dump, transcripts, without_writes, count = ChannelCodec(saver.serde).as_text, {}, [], 0
+    dump, without_writes, count = ChannelCodec(saver.serde).as_text, [], 0
+    transcripts: dict[str, tuple[Any, Any]] = {}
     for saved in saver.list({"configurable": {"thread_id": thread_id}}):
         channels, count = [*saved.checkpoint["channel_values"].values()], count + 1
         transcripts |= {repr(ref): (saved.config, ref) for ref in channels if is_transcript(ref)}

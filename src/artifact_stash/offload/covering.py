@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..driver.source import MIB
 from .cutting import Piece, joined
 
-_LARGEST_BLOCK = 4 * MIB
+_LARGEST_BLOCK = 3 * MIB
 _LARGEST_REMAINDER = MIB
 _MOST_FRAGMENTS = 24
 

@@ -115,6 +115,14 @@ def test_another_process_writes_only_what_is_new(spy):
     assert len(ids(spy.store()) - before) <= 4
 
 
+def test_a_list_that_repeats_its_large_values_is_laid_out_the_same_again():
+    for seed in range(100):
+        pick = random.Random(seed).choice
+        values = [source(n, pick([10, 500, 2500, 9000])) for n in range(3)]
+        value, scope = [pick(values) for _ in range(60)], InMemoryArtifactStore().scope("a")
+        assert compact(value, scope) == compact(value, scope)
+
+
 def test_an_edit_in_the_middle_changes_only_a_few_blocks(spy):
     scope = spy.store().scope("a")
     for count in range(2, len(HISTORY) + 1, 2):

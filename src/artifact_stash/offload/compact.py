@@ -243,10 +243,14 @@ class Planner:
 
         def block_of(piece: Piece) -> Block:
             """A small one takes its parts in too, unless they are new or stored already."""
-            small = not piece.tier and block(piece.start, piece.end, False)
-            if small and (piece.end == closed or blocks.is_complete(small)):
+            small, merged = (block(piece.start, piece.end, kind) for kind in (False, True))
+            if piece.tier:
+                return merged
+            if small.key == block(pieces[-1].start, closed, False).key or blocks.is_stored(small):
                 return small
-            return block(piece.start, piece.end, True)
+            # Other items may have had the same parts stored, after this one took them in.
+            is_merged = not blocks.is_complete(small) or (small.named and blocks.is_stored(merged))
+            return merged if is_merged else small
 
         blocks, pieces = self._blocks, pieces_of(measures, self._policy.least_block)
         closed = pieces[-1].end if pieces else 0

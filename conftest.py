@@ -16,6 +16,7 @@ settings.register_profile(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("quick", settings.get_profile("project"), max_examples=30)
 settings.load_profile("project")
 
 

@@ -13,6 +13,7 @@ from artifact_stash import AccessDeniedError, ArtifactNotFoundError, BackendErro
 from artifact_stash.agents import ArtifactToolkit
 from artifact_stash.aio import AsyncStore
 from artifact_stash.integrations import asave_state, load_state, save_state
+from artifact_stash.maintenance import collect_garbage
 from tests.support.backends import Spy, ids
 from tests.support.histories import source
 
@@ -103,7 +104,9 @@ def test_a_slow_request_is_logged_at_most_once_a_minute(spy, clock, caplog, monk
     with store.open(ref) as file:
         file.read(1)
         now.seconds += 100  # the reader's own time
-    assert not caplog.records
+    spy.before = lambda name, _: setattr(now, "seconds", now.seconds + 9 * (name == "leftovers"))
+    collect_garbage(store)  # which goes through the whole store in that one call
+    assert spy.count("leftovers") and not caplog.records
     spy.before = lambda *_: setattr(now, "seconds", now.seconds + 3)
     for _ in range(61):
         store.stat(ref)

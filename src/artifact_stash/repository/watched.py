@@ -18,6 +18,7 @@ _log = logging.getLogger("artifact_stash")
 
 _WRITES = frozenset({"write", "write_pair", "create"})
 _MAY_BE_LOCAL = frozenset({"sign", "read_pair"})  # so their success says nothing of the store
+_UNPAGED = frozenset({"leftovers", "list_folders"})  # so they take longer in any larger store
 
 
 class WatchedBackend(Backend):
@@ -123,7 +124,7 @@ class _Call:
         size = self.count if self._unit == "bytes" else 0
         if error or self._was_ripe:
             self._outage.note(error, name in _WRITES, self._was_ripe)
-        if not (error and means_outage(error)):
+        if name not in _UNPAGED and not (error and means_outage(error)):
             self._monitor.warn_if_slow(name, seconds, size)
         self._monitor.observer.request(name, error, seconds, size)
         if _log.isEnabledFor(logging.DEBUG):  # an error's message could hold anything

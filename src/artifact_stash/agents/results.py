@@ -22,6 +22,7 @@ _PAYLOAD_KEYS = {"data", "source", "base64", "url", "image_url", "input_audio"}
 _PAYLOAD_KEYS |= {"file", "file_data", "file_id", "file_url"}
 _TYPE_KEYS = ("media_type", "mime_type", "mimeType")
 _PICTURE_TYPE = re.compile(r"image/[a-z0-9.-]+")
+_TEXT_PART_KEYS = {"type", "text", "annotations", "id", "cache_control"}
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
@@ -71,13 +72,7 @@ def joined(result: Any, excerpt: str, kept: Any) -> Any:
 
 
 def _is_text_part(item: Any) -> bool:
-    is_part = isinstance(item, dict) and item.keys() <= {
-        "type",
-        "text",
-        "annotations",
-        "id",
-        "cache_control",
-    }
+    is_part = isinstance(item, dict) and item.keys() <= _TEXT_PART_KEYS
     return is_part and item.get("type") in _TEXT_PARTS and isinstance(item.get("text"), str)
 
 

@@ -65,8 +65,14 @@ class Rows:
         """Each row that holds something offloaded, with a form that the plain saver reads."""
         changed = []
         for row in rows:
-            if self._has_offloaded(row):
-                held = _held(row, value := self._opened(row))
+            try:
+                value = self._opened(row)
+            except InexactError:  # which does not matter if the row can stay
+                value = self._given.loads_typed((row.kind, row.data))
+                if any(map(self._states.is_offloaded, _held(row, value))):
+                    raise
+                continue
+            if any(map(self._states.is_offloaded, held := _held(row, value))):
                 whole = self._cached.load(held, scope)
                 new = self._closed(row, value, whole)
                 if not all(map(self._plain.are_equal, _held(new, self._opened(new)), whole)):
@@ -79,13 +85,6 @@ class Rows:
                     )
                 changed.append((row, new))
         return changed
-
-    def _has_offloaded(self, row: Row) -> bool:
-        try:
-            value = self._opened(row)
-        except InexactError:  # which does not matter if the row can stay
-            value = self._given.loads_typed((row.kind, row.data))
-        return any(map(self._states.is_offloaded, _held(row, value)))
 
     def _opened(self, row: Row) -> Any:
         is_text = row.table.holds == "text"

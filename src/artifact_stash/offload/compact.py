@@ -243,12 +243,13 @@ class Planner:
 
         def block_of(piece: Piece) -> Block:
             """A small one takes its parts in too, unless they are new or stored already."""
-            small, merged = (block(piece.start, piece.end, kind) for kind in (False, True))
             if piece.tier:
-                return merged
+                return block(piece.start, piece.end, True)
+            small = block(piece.start, piece.end, False)
             if small.key == block(pieces[-1].start, closed, False).key or blocks.is_stored(small):
                 return small
             # Other items may have had the same parts stored, after this one took them in.
+            merged = block(piece.start, piece.end, True)
             is_merged = not blocks.is_complete(small) or (small.named and blocks.is_stored(merged))
             return merged if is_merged else small
 

@@ -336,3 +336,10 @@ def test_aisuite_can_offer_the_tools(toolkit):
     tools = Tools(toolkit.tools)
     call = {"name": "read_artifact", "arguments": {"artifact_id": uri_in(toolkit.shorten(LOG))}}
     assert tools.execute({"function": call})[0]["line"] == 1
+
+
+def test_a_text_part_with_a_cache_mark_is_stored_as_its_text():
+    store = InMemoryArtifactStore()
+    part = {"type": "text", "text": LOG, "cache_control": {"type": "ephemeral"}}
+    excerpt = ArtifactToolkit(store.scope("a")).shorten([part])
+    assert store.get(re.search(r"artifact://\w+", excerpt)[0]).text() == LOG

@@ -30,6 +30,12 @@ def test_the_wrapper_has_the_savers_signatures(spy, kind):
     common.check_signatures(OffloadingSaver(unconnected, spy.store()), unconnected)
 
 
+@pytest.mark.parametrize("kind", [RedisSaver, DynamoDBSaver])
+def test_a_saver_that_lists_in_part_is_not_trimmed(spy, kind):
+    with pytest.raises(UnsupportedError, match="only part of a thread"):
+        OffloadingSaver(object.__new__(kind), spy.store()).trim(["t"])
+
+
 def test_agentcore_keeps_its_history(spy, monkeypatch, caplog):
     def create_event(**event):
         events.insert(0, {**event, "eventId": str(len(events))})

@@ -133,19 +133,34 @@ def test_nothing_that_was_put_can_be_found(spy):
     assert len(set(content_keys)) == len(content_keys) > 4
 
 
+def flipped(data, at):
+    """Ciphertext is random, so writing a fixed byte would now and then change nothing."""
+    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+
 @pytest.mark.parametrize("part", ["data", "metadata.json"])
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda data, other: data[:70] + bytes([data[70] ^ 1]) + data[71:],
-        lambda data, other: b"x" + data[1:],
+        lambda data, other: flipped(data, 70),
+        lambda data, other: flipped(data, 0),
+        lambda data, other: flipped(data, 24),
         lambda data, other: data[:-1],
         lambda data, other: data[: 56 + 16_400] if len(data) > 20_000 else data[:56],
         lambda data, other: b"",
         lambda data, other: data + b"x",
         lambda data, other: other,
     ],
-    ids=["changed", "header", "cut", "cut at a chunk", "emptied", "extended", "swapped"],
+    ids=[
+        "changed",
+        "salt",
+        "commitment",
+        "cut",
+        "cut at a chunk",
+        "emptied",
+        "extended",
+        "swapped",
+    ],
 )
 def test_damage_is_an_integrity_error(url_on_disk, part, damage):
     backend, store = backend_at(url_on_disk), open_store(url_on_disk).encrypted(KEY)
@@ -179,9 +194,8 @@ def test_a_range_is_what_the_library_encrypted(size, start, more):
 
 def test_a_range_checks_only_the_chunks_that_it_covers(spy):
     ref = (store := spy.store().encrypted(KEY)).put(data := TEXT.encode())
-    stored = bytearray(read(spy, key := keys(spy)[0]))
-    stored[20_000] ^= 1
-    write(spy, key, bytes(stored))
+    key = keys(spy)[0]
+    write(spy, key, flipped(read(spy, key), 20_000))
     assert store.read(ref, 40_000, 10) == data[40_000:40_010]
     with pytest.raises(IntegrityError):
         store.read(ref, 16_000, 500)

@@ -1,5 +1,6 @@
 """What a media type says about a payload."""
 
+import base64
 import codecs
 import re
 
@@ -75,6 +76,11 @@ def encode(text: str, media_type: str) -> bytes:
 
 def decode(data: bytes, media_type: str) -> str:
     return data.decode(charset(media_type), "surrogatepass")
+
+
+def from_base64(data: bytes) -> bytes:
+    """In either alphabet. Python 3.15 deprecates `+` and `/` in `urlsafe_b64decode`."""
+    return base64.b64decode(data.translate(bytes.maketrans(b"-_", b"+/")))
 
 
 def as_marked(media_type: str, start: bytes) -> str:

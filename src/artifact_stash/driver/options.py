@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 from collections.abc import Callable
 from typing import Any
 
 from ..errors import ConfigurationError
+from ..media import from_base64
 
 KEY_BYTES = 32
 
@@ -46,7 +46,7 @@ def key_in(variable: str) -> bytes:
             f"The variable {name} does not hold a key: {KEY_BYTES} bytes in base64, as "
             "`openssl rand -base64 32` gives."
         )
-    return base64.urlsafe_b64decode(text[:43] + "=")
+    return from_base64(text[:43].encode() + b"=")
 
 
 STORE_OPTIONS: dict[str, Callable[[Any], Any]] = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import mimetypes
 import re
 from typing import Any
@@ -83,7 +82,5 @@ def image_in(head: bytes) -> tuple[str, int | None] | None:
     if media_type := media.raster_type(head):
         return media_type, None
     if start := _ENCODED_IMAGE.match(head):
-        media_type = media.raster_type(
-            base64.urlsafe_b64decode(head[start.end() : start.end() + 24])
-        )
+        media_type = media.raster_type(media.from_base64(head[start.end() : start.end() + 24]))
     return (media_type, start.end()) if start and media_type else None

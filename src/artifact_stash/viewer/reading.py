@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -117,7 +116,7 @@ class Reading:
         with as_bad_request():
             if ref.size_bytes > _LARGEST_DECODED:
                 raise ValueError("The picture is too large to decode.")
-            data = base64.urlsafe_b64decode(self._repository.fetch(ref)[start:] + b"==")
+            data = media.from_base64(self._repository.fetch(ref)[start:] + b"==")
         return Response(data, 200, INERT, media_type)
 
     def _first_page(self, ref: ArtifactRef) -> dict[str, Any]:

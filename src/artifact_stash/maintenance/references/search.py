@@ -9,6 +9,7 @@ from functools import partial
 
 from ...content.scanning import ID, START, IdCollector
 from ...driver.source import MIB
+from ...media import from_base64
 
 Decode = Callable[[bytes], bytes]
 
@@ -64,7 +65,7 @@ def _from_hex(text: bytes) -> bytes:
 def _from_base64(lead: bytes, offset: int, text: bytes) -> bytes:
     """`lead` completes the first group of four, whose first `offset` bytes are not ours."""
     whole = lead + _run(_BASE64, text)
-    return base64.urlsafe_b64decode(whole + b"A" * (-len(whole) % 4))[offset:]
+    return from_base64(whole + b"A" * (-len(whole) % 4))[offset:]
 
 
 def _encodings(start: bytes) -> Iterator[tuple[bytes, Decode]]:

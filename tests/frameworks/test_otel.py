@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcess
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import Link, SpanContext, StatusCode
 
-from artifact_stash import ArtifactNotFoundError, BackendError
+from artifact_stash import ArtifactNotFoundError, BackendError, open_store
 from artifact_stash.aio import AsyncStore
 from artifact_stash.integrations import aload_state, asave_state, load_state, save_state
 from artifact_stash.integrations.otel import OffloadingSpanExporter, instrument, restore_attributes
@@ -120,6 +120,19 @@ def test_what_a_release_saved_still_loads():
     store, folder = common.promised("otel")
     restored = restore_attributes(json.loads((folder / "attributes.json").read_text()), store)
     assert restored == {"messages": json.dumps(common.PROMISED), "texts": tuple(common.PROMISED)}
+
+
+def test_a_bounded_span_that_the_third_release_saved_still_loads():
+    folder = common.promised("otel")[1] / "bounded"
+    small = json.loads((folder / "attributes.json").read_text())
+    messages = [
+        {"role": "user", "parts": [{"type": "text", "content": t}]} for t in common.PROMISED
+    ]
+    assert {f"{INPUT}_ref", "artifact_stash.attributes_ref"} <= small.keys()
+    assert restore_attributes(small, open_store(folder / "store")) == {
+        INPUT: json.dumps(messages),
+        **{f"a{n}": "é" * 900 for n in range(10)},
+    }
 
 
 def instrumented(store, wrap=lambda exporter: exporter):

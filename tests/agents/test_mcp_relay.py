@@ -135,6 +135,19 @@ def test_ids_pass_between_runs_unless_it_keeps_to_a_scope(options):
         assert json.loads(call["params"])["params"]["arguments"] == {"texts": [LOG]}
 
 
+def test_an_encrypted_url_keeps_results_from_the_disk_and_gives_them_back(monkeypatch, tmp_path):
+    monkeypatch.setenv("KEY", base64.b64encode(bytes(32)).decode())
+    with relay("--store", "store?encryption_key_env=KEY") as client:
+        (excerpt,) = client.result(content=text(LOG))["content"]
+        uri = re.search(r"artifact://\w+", excerpt["text"])[0]
+        call = client.ask("tools/call", name="tool", arguments={"text": uri})
+        read = client.ask("tools/call", name="read_artifact", arguments={"artifact_id": uri})
+    assert json.loads(call["params"])["params"]["arguments"] == {"text": LOG}
+    assert "a line" in read["result"]["content"][0]["text"] and not read["result"]["isError"]
+    held = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert len(held) > len(LOG) and b"a line" not in held
+
+
 def test_without_a_command_it_serves_the_tools_alone():
     with relay(server=()) as client:
         hello = client.ask("initialize", protocolVersion="2025-06-18")["result"]

@@ -58,7 +58,7 @@ def grep(
     if len(patterns) > 1 or is_word:
         either = "|".join(f"(?:{_escaped(p) if is_fixed else p})" for p in patterns)
         patterns = (rf"(?<!\w)(?:{either})(?!\w)" if is_word else either,)
-    compiled = as_meant(patterns[0], is_regex, ignore_case, within_lines=True)
+    compiled = as_meant(patterns[0], is_regex, ignore_case, across=True)
     selection = Selection(store, scope_prefix)
     selection.require_existing()
     selection.warn_of_encrypted()

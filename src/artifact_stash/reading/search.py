@@ -15,6 +15,7 @@ from itertools import accumulate, chain, takewhile
 from operator import methodcaller
 from typing import NamedTuple
 
+from .. import media
 from .text import Text
 
 Pattern = Callable[[str, int, float], Iterator[tuple[int, int]]]
@@ -111,10 +112,11 @@ def exactly(text: str) -> Pattern:
     return _compile(re.escape(text), False, False)
 
 
-def as_meant(text: str, is_regex: bool, ignore_case: bool, within_lines: bool = False) -> Pattern:
+def as_meant(text: str, is_regex: bool, ignore_case: bool, across: bool = False) -> Pattern:
     """The text or pattern, also as JSON spells it: with escapes, and with or without spaces.
 
-    It looks past colour codes and the CR of a CRLF, unless it names those.
+    It looks past colour codes and the CR of a CRLF, unless it names those. A search `across`
+    artifacts keeps within lines, and also knows how saved state spells an object's bytes.
     """
     if is_regex:
         _check(text)
@@ -126,11 +128,15 @@ def as_meant(text: str, is_regex: bool, ignore_case: bool, within_lines: bool = 
             return token[0] if is_regex else re.escape(token[0])
         cases = {token[0], *([token[0].lower(), token[0].upper()] if ignore_case else [])}
         escapes = (r"\/" if case == "/" else json.dumps(case)[1:-1] for case in sorted(cases))
-        return f"(?:{re.escape(token[0])}|(?i:{'|'.join(map(re.escape, escapes))}))"
+        spellings = [re.escape(token[0]), f"(?i:{'|'.join(map(re.escape, escapes))})"]
+        if across and not token[0].isascii():
+            utf8 = (media.encode(case, media.TEXT) for case in sorted(cases))
+            spellings += [f"(?-i:{data.decode('latin-1')})" for data in utf8]
+        return f"(?:{'|'.join(spellings)})"
 
     tokens = _PATTERN_TOKEN if is_regex else _TEXT_TOKEN
     pattern = _compile(tokens.sub(loosened, text), is_regex, ignore_case)
-    if within_lines:
+    if across:
         pattern = partial(_within_lines, pattern)
     if _ABOUT_NOISE.search(text if is_regex else text.replace("\\r", "")):
         return pattern

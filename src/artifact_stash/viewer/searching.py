@@ -33,17 +33,15 @@ def search_all(store: Store, request: Request) -> Response:
     namespace, query = namespace_of(store), request.query_params
     scope_key = listing.scope_key_in(query, namespace.scope_key)
     with as_bad_request():
-        pattern = pattern_in(query, within_lines=True)
+        pattern = pattern_in(query, across=True)
     lines = (
         f"{json.dumps(event)}\n" for event in _events(namespace.repository, scope_key, pattern)
     )
     return StreamingResponse(lines, 200, INERT, "application/x-ndjson")
 
 
-def pattern_in(query: Any, within_lines: bool = False) -> Pattern:
-    return as_meant(
-        needle_of(query.get("q")), "regex" in query, "ignore_case" in query, within_lines
-    )
+def pattern_in(query: Any, across: bool = False) -> Pattern:
+    return as_meant(needle_of(query.get("q")), "regex" in query, "ignore_case" in query, across)
 
 
 def _events(repository: Repository, scope_key: str | None, pattern: Pattern) -> Iterator[Any]:

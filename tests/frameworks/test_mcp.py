@@ -71,7 +71,7 @@ def test_lists_images_errors_progress_and_cancellation(mode):
         (image,) = (await client.call_tool("screenshot", {})).content
         assert len(base64.b64decode(image.data)) == 100_004
         assert (await client.call_tool("log", {"lines": "many"})).is_error
-        assert (await client.call_tool("count_lines", {"text": uri[:-32] + "0" * 32})).is_error
+        assert (await client.call_tool("count_lines", {"text": uri[:-16] + "0" * 16})).is_error
 
         async def progress(*_):
             slow.cancel()

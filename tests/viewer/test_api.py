@@ -1,4 +1,5 @@
 import base64
+import json
 import os
 import subprocess
 import sys
@@ -274,6 +275,18 @@ def test_search_is_the_toolkits(spy, client):
         ref.uri, "^z", 0, True, True
     )
     assert [client.get(path + query).status_code for query in ("", "?q=(&regex=1")] == [400, 400]
+
+
+def test_a_search_of_all_artifacts_knows_how_saved_state_spells_letters(spy, client):
+    ref = spy.store().put("msgpack\n" + "in Köln".encode().decode("latin-1"))
+
+    def found(query):
+        events = [*map(json.loads, client.get(f"../page/search?{query}").text.splitlines())]
+        assert events[-1]["end"] == "done"
+        return [event["id"] for event in events if "id" in event]
+
+    assert found("q=Köln") == found("q=KÖLN&ignore_case=1") == [ref.artifact_id]
+    assert found("q=KÖLN") == found("q=Küln&ignore_case=1") == []
 
 
 def test_health_tries_the_store_and_failures_are_logged(spy, client, caplog):

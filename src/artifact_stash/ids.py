@@ -1,4 +1,9 @@
-"""Artifact ids: how they are made, what they say, and how they are read from a ref."""
+"""Artifact ids: how they are made, what they say, and how they are read from a ref.
+
+A scoped id has a content key and a random part. The content key makes a scope's listing its index.
+The random part means that no id is given to a second artifact: two racing writers only make a
+harmless duplicate, and a delete that stalls can never hit a newer artifact.
+"""
 
 from __future__ import annotations
 

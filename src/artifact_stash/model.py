@@ -1,4 +1,7 @@
-"""Refs, artifacts, and the three-method contract that aisuite defines."""
+"""Refs, artifacts, and the three-method contract that aisuite defines.
+
+Pickled refs and LangGraph's rows name this module, so it must never move.
+"""
 
 from __future__ import annotations
 

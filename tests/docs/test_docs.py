@@ -84,8 +84,7 @@ def test_the_formats_sidecar_and_marker_are_real():
 
 
 def test_the_clouds_urls_are_accepted():
-    text = "".join(PAGES[f"docs/reference/{cloud}.md"] for cloud in ("s3", "gcs", "azure"))
-    urls = re.findall(r"`((?!http)\w+://[^`]+)`", text)
+    urls = re.findall(r"`((?!http)\w+://[^`]+)`", PAGES["docs/reference/clouds.md"])
     assert len(urls) == 8
     for url in urls:
         open_store(StoreURL(url)).close()

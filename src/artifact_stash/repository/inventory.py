@@ -1,4 +1,8 @@
-"""What a listing means: the one place where objects become artifacts and scopes."""
+"""What a listing means: the one place where objects become artifacts and scopes.
+
+An artifact is committed if its sidecar exists, whatever that holds, so gc never takes its data for
+debris. To be listed or reused, it must also have its data.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """The small objects beside artifacts: a scope's name, epoch and ancestors, heartbeats and notices.
 
 A writer and a collector each write their signal first and look for the other's second, so at
-least one of them sees the other. docs/reference/protocols.md has the whole protocol.
+least one of them sees the other. docs/reference/protocols.md has the outline.
 
 A heartbeat's or a notice's handle is its key, which callers only pass back here.
 """

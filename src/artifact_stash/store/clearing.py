@@ -1,4 +1,10 @@
-"""Deleting a whole scope, beside puts that may be running."""
+"""Deleting a whole scope, beside puts that may be running.
+
+A clear first names its ids in a notice, and then ends the scope's epoch, so that writers avoid
+those ids even if it is killed. It leaves data without a sidecar, which may be a running put's,
+unless that is over two hours old. A put that took over an hour looks for notices after it commits,
+and raises if one names it.
+"""
 
 from __future__ import annotations
 

@@ -3,7 +3,12 @@
 Before the rows go, the deleter writes an intent and then a tombstone for each of the thread's
 owners. A tombstone tells uploaders to withdraw, and stays for a day. The intent says that the
 erasure is unfinished, and is removed last. It names the database, since no other one can tell
-whether the rows are gone. docs/reference/protocols.md has the whole protocol.
+whether the rows are gone. docs/reference/protocols.md has the steps.
+
+gc and `expire` delete what was committed in the two hours after its owner's tombstone. They remove
+a tombstone after a day, unless an intent remains and the scope holds something. If an intent's rows
+are still there after a day, `expire` cancels that erasure. A copy or a fork carries no tombstones,
+and removes the destination's for each owner whose state it brings back.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ may name such an artifact without waiting if either of two things keeps it from 
 
 Any other must first be confirmed, and so must all of them after any sign of a delete. An answer
 from the store may be older than such a sign by the time that it arrives, so both are given a tick
-of a counter. docs/reference/protocols.md has the whole protocol.
+of a counter. docs/reference/protocols.md has the outline.
 """
 
 from __future__ import annotations

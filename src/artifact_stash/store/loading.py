@@ -1,4 +1,7 @@
-"""Reading saved state from a scope, without listing it."""
+"""Reading saved state from a scope, without listing it.
+
+Only a fork is listed, to find its copies. If the store is down, the cache answers.
+"""
 
 from __future__ import annotations
 

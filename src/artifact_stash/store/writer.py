@@ -1,4 +1,10 @@
-"""One call's writes to a scope: it reuses equal artifacts, stores the rest, and confirms both."""
+"""One call's writes to a scope: it reuses equal artifacts, stores the rest, and confirms both.
+
+A put lists the scope if its listing is two seconds old, and otherwise reads the epoch while it
+uploads. A save of state lists only once for each epoch and heartbeat. If the epoch has changed, the
+call reads the notices, lists the scope and does its work again. So does one that outlasts its
+heartbeat. A fork makes all its copies in one such call.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,12 @@
 """Saving and deleting a name beside other writers, without a lock.
 
 Each creates a record in the slot above the head. Only one writer can, and the others try again.
-docs/reference/protocols.md has the whole protocol.
+A record has a random nonce, by which a writer whose reply was lost knows its own.
+
+A delete or a clear also frees slots. So a collector's notice names the slots that it will remove,
+and writers start above them. After it has created its record, a save checks that what it built on
+is still there. If not, it withdraws the record and starts again. Other saves wait two seconds for
+such a record to go. docs/reference/protocols.md has the outline.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Going through the files and folders in which a user keeps refs."""
+"""Going through the files and folders in which a user keeps refs.
+
+A folder is read to any depth and through links. `formats.py` unpacks a file or refuses it,
+`database.py` reads SQLite, `watching.py` waits for a file that is being saved, and `search.py`
+finds the ids.
+"""
 
 from __future__ import annotations
 

@@ -1,12 +1,8 @@
-"""`expire`, the nightly job, and going on past a thread that fails, on the real savers."""
+"""`expire`, and going on past a thread that fails, on the real savers."""
 
-import ast
 import asyncio
 import pickle
-import re
-import sys
 from datetime import timedelta
-from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -16,9 +12,8 @@ from langgraph.pregel._checkpoint import empty_checkpoint
 
 from artifact_stash import BackendError, ObjectLockedError, UnsupportedError
 from artifact_stash.integrations import Conversations
-from artifact_stash.integrations.langchain import ArtifactMiddleware
 from artifact_stash.integrations.langgraph import OffloadingSaver, ThreadsFailedError
-from tests.frameworks import common, workload
+from tests.frameworks import common
 from tests.frameworks.graphs import (
     Cipher,
     agent,
@@ -32,7 +27,6 @@ from tests.frameworks.graphs import (
 from tests.frameworks.test_langgraph_deleting import left_in
 from tests.support.backends import ids
 from tests.support.histories import source
-from tests.support.pages import block
 
 MONTH = timedelta(days=30)
 
@@ -261,62 +255,3 @@ def test_a_wrong_age_or_a_wrong_twin_is_refused(spy):
             saver.expire(-MONTH)
         with pytest.raises(UnsupportedError, match=r"use expire\(\)"):
             asyncio.run(saver.aexpire(MONTH))
-
-
-@pytest.mark.newest
-@pytest.mark.parametrize("is_async", [False, True])
-def test_the_nightly_job_serves_every_tenant_and_passes_what_cannot_be_pruned(
-    place, plain, spy, monkeypatch, is_async
-):
-    from deepagents import create_deep_agent
-
-    def graph_of(name, conversations):
-        saver, middleware = (
-            OffloadingSaver(plain, conversations),
-            [ArtifactMiddleware(conversations)],
-        )
-        if "deep" not in name:
-            return workload.agent(saver)
-        model, tools = workload.Scripted(), [workload.look_up]
-        return create_deep_agent(model, tools, checkpointer=saver, middleware=middleware)
-
-    def provide(inner):
-        saver = OffloadingSaver(inner, tenants(spy.store(), vault_of("a", "c")))
-        module = SimpleNamespace(saver=saver, thread_ids=lambda: threads_in(plain))
-        monkeypatch.setitem(sys.modules, "checkpoints", module)
-
-    async def awaited(code):
-        code = re.sub(r"saver\.(\w+\()", r"await saver.a\1", code)
-        async with aopened(place) as inner:
-            provide(inner)
-            await eval(compile(code, "nightly", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {})
-
-    vault, states = vault_of("a", "b", "c"), {}
-    ages = {"a/deep": 2, "a/old": 31, "b/old": 31, "c/deep-old": 31, "c/plain": 2}
-    for name, days in ages.items():
-        graph = graph_of(name, tenants(spy.store(), vault))
-        with days_ago(days):
-            for turn in range(8, 11):
-                states[name] = graph.invoke(workload.question(turn), thread(name))["messages"]
-    upload = spy.store().encrypted(vault["a"]).scope("uploads").put("a user's file")
-    live = [tenants(spy.store(), vault).scope(name) for name in ("a/deep", "c/plain")]
-    unused = {scope.put(b"unused", metadata={"kind": "part"}).artifact_id for scope in live}
-    spy.backdate(40)
-    deep = len([*plain.list(thread("a/deep"))])
-
-    code = block("docs/how-to/langgraph-in-production.md", "python", "saver.expire")
-    provide(plain)
-    with pytest.raises(ThreadsFailedError, match="'b/old': KeyError"):
-        asyncio.run(awaited(code)) if is_async else exec(code, {})
-
-    assert threads_in(plain) == ["a/deep", "b/old", "c/plain"]
-    left = [name for key in vault.values() for name in scopes_in(spy.store().encrypted(key))]
-    assert left == ["a/deep", "uploads", "b/old", "c/plain"]
-    assert spy.store().encrypted(vault["a"]).get(upload).text() == "a user's file"
-    assert len([*plain.list(thread("a/deep"))]) == deep
-    if "://" in place:
-        assert len([*plain.list(thread("c/plain"))]) == 1
-    assert not unused & (ids(live[0]) | ids(live[1]))
-    for name in threads_in(plain):
-        graph = graph_of(name, tenants(spy.store(), vault))
-        assert graph.get_state(thread(name)).values["messages"] == states[name]

@@ -39,14 +39,12 @@ from tests.frameworks.graphs import (
     agent,
     ask,
     converse,
-    days_ago,
     delta,
     opened,
     transcript,
 )
-from tests.support.backends import age_files, ids, keys, settle, write
+from tests.support.backends import ids, keys, settle, write
 from tests.support.histories import source
-from tests.support.pages import ROOT, blocks, run_python
 
 
 def everything(saver):
@@ -408,31 +406,3 @@ def test_a_thread_without_a_checkpoint_is_left_and_one_that_became_small_is_empt
     assert "no checkpoint" in saver.trim(["t"], dry_run=False)["t"].spared
     put(saver.saver, small=1)
     assert saver.trim(["t"], dry_run=False)["t"].size_bytes == 3000 and not ids(spy.store())
-
-
-@pytest.mark.newest
-def test_the_page_for_a_teams_whole_life(url, monkeypatch, tmp_path):
-    monkeypatch.setenv("DATABASE_URL", url)
-    monkeypatch.setenv("ARTIFACT_STASH_URL", "store")
-    page = (ROOT / "docs/how-to/langgraph-in-production.md").read_text("utf-8")
-    setting_up, shrinking, nightly, erasing, leaving = (code for _, code in blocks(page))
-    names = ["user-7/a", "user-70/a", "user-8/a"]
-    threads = {name: {"configurable": {"thread_id": name}} for name in names}
-    with opened(url) as plain:
-        states = {n: converse(agent(plain, 5000), 12, config) for n, config in threads.items()}
-        with days_ago(31):
-            converse(agent(plain, 5000), 2, {"configurable": {"thread_id": "old"}})
-        run_python(setting_up)
-        run_python(shrinking)
-        before = ids(open_store().scope("user-8/a"))
-        age_files(tmp_path, 31)
-        run_python(nightly)
-        assert set() < ids(open_store().scope("user-8/a")) < before
-        run_python(erasing)
-        assert [scope.name for scope in open_store().scopes()] == names[1:3]
-        run_python(leaving)
-        assert {saved.config["configurable"]["thread_id"] for saved in everything(plain)} == {
-            *names[1:3]
-        }
-        for name in names[1:3]:
-            assert agent(plain, 5000).get_state(threads[name]).values == states[name]

@@ -36,6 +36,8 @@ class Block(Pending):
     key: bytes = b""
     items: list[Any] | None = None
     named: list[Pending] = field(default_factory=list)
+    below: dict[str, Pending] = field(default_factory=dict)
+    """Every artifact that it needs, at any depth, by id. They hold no values."""
 
 
 class _Written(NamedTuple):
@@ -44,7 +46,7 @@ class _Written(NamedTuple):
     content_key: str
     size: int
     metadata: dict[str, Any]
-    named: dict[str, int]
+    below: dict[str, Pending]
 
 
 class Blocks:
@@ -55,7 +57,6 @@ class Blocks:
         self.scope_key, self.cache = scope.scope_key, scope.cache
         self._asked: set[Pending] = set()
         self._contents: dict[Pending, Content] = {}
-        self._below: dict[Pending, dict[str, int]] = {}
         self._replaced: list[Block] = []
 
     def lengths(self, digest: bytes) -> Iterable[int]:
@@ -87,15 +88,6 @@ class Blocks:
         self.cache.demote(block.ref.artifact_id for block in self._replaced if block.ref)
         return has_stored
 
-    def sizes(self, pendings: Iterable[Pending]) -> dict[str, int]:
-        """Return the size of each of these stored artifacts, and of all that they name, by id."""
-        sizes: dict[str, int] = {}
-        for pending in pendings:
-            if pending.ref is not None:
-                sizes[pending.ref.artifact_id] = pending.ref.size_bytes
-            sizes |= self._below.get(pending, {})
-        return sizes
-
     def _ready_to_store(self, pendings: list[Pending]) -> Iterable[Pending]:
         """Yield what is missing, and names nothing that is missing."""
         for pending in pendings:
@@ -107,15 +99,15 @@ class Blocks:
 
     def _recall(self, pending: Pending) -> _Written | None:
         """Return how an earlier save wrote a block, which saves writing and hashing it again."""
-        written: _Written | None = None
-        if isinstance(pending, Block):
-            written = self.cache.fact(pending.key)
+        if not isinstance(pending, Block):
+            return None
+        written: _Written | None = self.cache.fact(pending.key)
         if written is None:
             return None
-        wanted = [(ids.content_key_of(i), size) for i, size in written.named.items()]
-        if wanted and self._source.find(wanted) != [*written.named]:
+        wanted = [(ids.content_key_of(i), size) for i, size in sizes_of(written.below).items()]
+        if wanted and self._source.find(wanted) != [*written.below]:
             return None
-        self._below[pending] = written.named
+        pending.below = written.below
         return written
 
     def _describe(self, pending: Pending) -> _Written | None:
@@ -132,9 +124,9 @@ class Blocks:
             return self._scope.content_of(upload)
         payload = (written or self._write(pending)).payload(pending.media_type)
         content = Content.of_bytes(payload, pending.media_type, pending.metadata)
-        named = self._below[pending] = self.sizes(pending.named)
-        fact = _Written(content.key, content.size, content.metadata, named)
-        self.cache.keep_fact(pending.key, fact, weight=2 + len(named))
+        pending.below = needed_by(pending.named)
+        fact = _Written(content.key, content.size, content.metadata, pending.below)
+        self.cache.keep_fact(pending.key, fact, weight=2 + 2 * len(pending.below))
         return content
 
     def _write(self, block: Block) -> document.Written:
@@ -157,6 +149,23 @@ def named_in(plans: Iterable[Any]) -> list[Pending]:
     for plan in plans:
         rebuild(plan, note, skip_chars=sys.maxsize)
     return named
+
+
+def needed_by(pendings: Iterable[Pending]) -> dict[str, Pending]:
+    """Return these stored artifacts and all that they name, by id and without their values."""
+    needed: dict[str, Pending] = {}
+    for pending in pendings:
+        if (ref := pending.ref) is not None:
+            bare = Pending(pending.kind, None, pending.metadata, pending.media_type, ref=ref)
+            needed[ref.artifact_id] = bare
+        if isinstance(pending, Block):
+            needed |= pending.below
+    return needed
+
+
+def sizes_of(needed: dict[str, Pending]) -> dict[str, int]:
+    """Return the size of each stored artifact, by id."""
+    return {i: pending.ref.size_bytes for i, pending in needed.items() if pending.ref}
 
 
 def render(plan: Any, preview_chars: int) -> Any:

@@ -20,7 +20,7 @@ from ..store.foreign import adapt
 from ..store.scope import Scope
 from ..store.writer import Writer
 from . import numerals
-from .blocks import Blocks, Source, named_in, render, storable
+from .blocks import Blocks, Source, named_in, needed_by, render, sizes_of, storable
 from .budget import Budget
 from .hydrate import Loads, hydrate
 from .marker import Pending, text_size
@@ -160,7 +160,7 @@ class Dehydrator:
             own = rebuild(plan, lambda leaf, _: replace(leaf) if type(leaf) is Pending else leaf)
             planner = Planner(own, Policy.for_traces(self._threshold), is_raw=False)
             (shared,) = plan_and_store([planner], blocks)
-            self.uploader.sizes |= blocks.sizes(named_in([shared]))
+            self.uploader.sizes |= sizes_of(needed_by(named_in([shared])))
             return shared
 
         shared = self.uploader.attempt(lambda: scope.write(store)) or plan

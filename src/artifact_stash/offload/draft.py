@@ -20,8 +20,9 @@ from ..store.foreign import to_thread
 from ..store.ledger import ErasedError, Ledger
 from ..store.scope import Scope
 from . import envelope
-from .blocks import Blocks, Source, named_in, render
+from .blocks import Block, Blocks, Source, named_in, needed_by, render
 from .layout import Limits
+from .marker import Pending
 from .planner import Backlog, Planner, Policy, plan_and_store
 from .weighing import weight
 
@@ -30,6 +31,7 @@ _LARGEST_INLINE_VALUE = 16_000
 _LARGEST_BACKLOG = 36_000
 _DEFAULT_THRESHOLD = 2000
 _MOST_ATTEMPTS = 10
+_MOST_PREFETCHED = 8
 _log = logging.getLogger("artifact_stash")
 
 Saved = dict[int, Any]
@@ -162,7 +164,7 @@ class Draft:
         blocks, backlog = Blocks(self._scope, _source(ledger)), Backlog()
         plans = [planner.plan(blocks, backlog) for planner in self._planners_for(ledger)]
         is_too_large = backlog.largest > self._limits.item or backlog.weight > self._largest_backlog
-        if is_too_large or self._unconfirmed(ledger, blocks, plans):
+        if is_too_large or self._unconfirmed(ledger, plans):
             return None
         saved = self._kept | self._sealed(plans, ledger)
         if backlog.is_due and ahead:
@@ -209,7 +211,7 @@ class Draft:
         for _ in range(_MOST_ATTEMPTS):
             blocks = Blocks(self._scope, _source(ledger, deadline))
             plans = plan_and_store(self._planners_for(ledger), blocks)
-            unconfirmed = self._unconfirmed(ledger, blocks, plans)
+            unconfirmed = self._unconfirmed(ledger, plans)
             if not unconfirmed:
                 return plans
             ledger.confirm(unconfirmed, deadline)
@@ -244,21 +246,14 @@ class Draft:
             owner=ledger.owner,
         )
 
-    def _unconfirmed(self, ledger: Ledger, blocks: Blocks, plans: list[Any]) -> list[str]:
+    def _unconfirmed(self, ledger: Ledger, plans: list[Any]) -> list[str]:
         """Return the ids that the plans need, and neither a checkpoint nor the lease protects."""
         if self.is_late:  # the checkpoint may have been pruned and trimmed since
             self._in_checkpoint = set()
         named = named_in(plans)
-        vouched = blocks.sizes(
-            p for p in named if p.ref and p.ref.artifact_id in self._in_checkpoint
-        )
-        return [
-            artifact_id
-            for artifact_id in blocks.sizes(named)
-            if ledger.needs_confirming(
-                artifact_id, artifact_id in vouched or artifact_id in self._in_checkpoint
-            )
-        ]
+        in_checkpoint = [p for p in named if p.ref and p.ref.artifact_id in self._in_checkpoint]
+        vouched = needed_by(in_checkpoint).keys() | self._in_checkpoint
+        return [i for i in needed_by(named) if ledger.needs_confirming(i, i in vouched)]
 
     def _sealed(self, plans: list[Any], ledger: Ledger) -> Saved:
         """Return an envelope for each plan that names something. The other values stay inline."""
@@ -272,8 +267,17 @@ class Draft:
 def seal_plan(plan: Any, policy: Policy, is_text: bool, preview_chars: int = 0) -> Any:
     """Return the envelope of a plan that has been stored."""
     if policy.is_binary:
-        return envelope.seal_binary(plan)
+        return envelope.seal_binary(plan, _to_prefetch(plan))
     return envelope.seal(render(plan, preview_chars), is_text)
+
+
+def _to_prefetch(plan: Any) -> list[Pending]:
+    """Return what a load would only learn of from the plan's blocks, unless that is a lot."""
+    below: dict[str, Pending] = {}
+    for pending in named_in([plan]):
+        if isinstance(pending, Block):
+            below |= pending.below
+    return [*below.values()] if len(below) <= _MOST_PREFETCHED else []
 
 
 def _source(ledger: Ledger, deadline: Deadline | None = None) -> Source:

@@ -21,6 +21,7 @@ from ..errors import IntegrityError
 from ..model import ArtifactRef
 from ..repository import BadFrameError, pack, unpack
 from . import document
+from .marker import Pending
 from .walker import rebuild
 
 __all__ = [  # what integrations may use
@@ -55,13 +56,14 @@ def seal(content: Any, as_text: bool) -> Any:
     return json.dumps(fields, separators=(",", ":"), ensure_ascii=not isinstance(content, str))
 
 
-def seal_binary(plan: Any) -> dict[str, Any]:
+def seal_binary(plan: Any, prefetched: Sequence[Pending] = ()) -> dict[str, Any]:
     """Return an envelope around a stored plan whose tail is a codec's bytes.
 
     Those are compressed, so any id that they hold is also listed, where gc can see it. It is
-    listed as a URI, which a trim takes for a mention that need not exist.
+    listed as a URI, which a trim takes for a mention that need not exist. `prefetched` are
+    artifacts that the plan's blocks name. A load then reads them in the same round trip as those.
     """
-    written = document.write([plan], as_ascii=True)
+    written = document.write([plan, *prefetched], as_ascii=True)
     raw = b"".join(written.raw)
     fields = {KEY: 2, "value": written.text, "data": pack(raw) if raw else b"", "size": len(raw)}
     links = [f"artifact://{artifact_id}" for artifact_id in sorted(ids_in(raw))]
@@ -83,10 +85,15 @@ def is_envelope(value: object) -> bool:
 
 def content_of(saved: str | dict[str, Any]) -> Any:
     """Return what an envelope holds. Raises `ValueError` if this release cannot read it."""
+    return unseal(saved)[0]
+
+
+def unseal(saved: str | dict[str, Any]) -> list[Any]:
+    """Return an envelope's content, followed by a marker for each artifact to prefetch."""
     fields = json.loads(saved) if isinstance(saved, str) else saved
     version = float(fields[KEY])
     if version == 1:
-        return fields["value"]
+        return [fields["value"]]
     if version != 2:
         raise ValueError("This was saved by a later release of artifact-stash. Upgrade it.")
     try:
@@ -94,8 +101,10 @@ def content_of(saved: str | dict[str, Any]) -> Any:
         raw = b"".join(unpack([bytes(fields["data"])], size)) if size else b""
     except (BadFrameError, KeyError, TypeError) as error:
         raise IntegrityError(f"The tail of this saved state is damaged: {error}.") from error
-    (content,) = document.read(fields["value"], "This saved state", raw=memoryview(raw))
-    return content
+    elements = document.read(fields["value"], "This saved state", raw=memoryview(raw))
+    if not elements:
+        raise IntegrityError("This saved state is damaged: it holds no value.")
+    return elements
 
 
 def ids_named(saved: Any) -> set[str]:

@@ -198,8 +198,10 @@ class StateSaver:
 
         def read(reader: restore.Reader) -> list[Any]:
             values = list(saved)
-            contents = reader.hydrate([*map(envelope.content_of, sealed.values())])
-            for n, data in zip(sealed, contents, strict=True):
+            unsealed = [*map(envelope.unseal, sealed.values())]
+            prefetched = [marker for elements in unsealed for marker in elements[1:]]
+            contents = reader.hydrate([elements[0] for elements in unsealed] + prefetched)
+            for n, data in zip(sealed, contents, strict=False):
                 values[n] = envelope.unescaped(data)
                 if not isinstance(saved[n], str):
                     values[n] = self._put_together(values[n], scope)

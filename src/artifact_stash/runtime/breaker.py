@@ -16,7 +16,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
@@ -29,6 +29,7 @@ R = TypeVar("R")
 
 _FIRST_COOL_DOWN = 5.0
 _LONGEST_COOL_DOWN = 60.0
+_HEAD_START = 0.002
 _TRIAL_PATIENCE = 1.0
 _is_in_optional_call = ContextVar("is_in_optional_call", default=False)
 _log = logging.getLogger("artifact_stash")
@@ -195,6 +196,14 @@ class OptionalCall(Generic[R]):
     def result(self) -> R:
         """Wait for the call. Raises `StoreDownError` if it was refused, or an outage starts."""
         return self._breaker.wait_for(self._future, self._outage_count)
+
+    def give_head_start(self) -> None:
+        """Pause for long enough that the call can send its request.
+
+        A caller that goes on to compute holds the interpreter's lock. Each system call of the SDK
+        would then wait 5 ms for it, and the request would leave only as the caller finishes.
+        """
+        wait([self._future], _HEAD_START)
 
 
 class _Outage:

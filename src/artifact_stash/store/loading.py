@@ -88,6 +88,7 @@ class StateReader:
             if not self._cached_ids and cached.confirmation.passed():
                 check = partial(self._is_stored, artifact_id, cached)
                 self._check = self._scope.runtime.breaker.start(check)
+                self._check.give_head_start()
             self._cached_ids.append(artifact_id)
         return cached
 

@@ -19,6 +19,7 @@ from .marker import Pending, make
 from .walker import Trail, rebuild
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # in PostgreSQL's jsonb
+_SLACK = 2  # a dict's entries are a list of pairs, and so lie deeper than they did
 
 
 class Source(NamedTuple):
@@ -142,8 +143,8 @@ def named_in(plans: Iterable[Any]) -> list[Pending]:
 
     def note(leaf: Any, trail: Trail) -> None:
         if type(leaf) is Assembly:
-            named.extend(document.write(leaf.parts).named)
-        elif type(leaf) is Pending:
+            rebuild(leaf.parts, note, skip_chars=sys.maxsize, slack=_SLACK)
+        elif isinstance(leaf, Pending):
             named.append(leaf)
 
     for plan in plans:

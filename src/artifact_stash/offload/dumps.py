@@ -20,7 +20,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import lru_cache, partial
 from gc import get_referents
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
 from operator import is_
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -159,8 +159,12 @@ class _Watch:
         self.weight = 0
         first, *others = group.objects
         self._first = weakref.ref(first, partial(_on_death, weakref.ref(self), on_end))
-        self._holders = others + holders
-        self._collections = [holder for holder in holders if type(holder) in _COLLECTIONS]
+        # Most of a message's collections are empty, and for those one quick look is enough.
+        collections = [holder for holder in holders if type(holder) in _COLLECTIONS]
+        records = [holder for holder in holders if type(holder) not in _COLLECTIONS]
+        self._empty = [*filterfalse(None, collections)]
+        self._collections = [*filter(None, collections)]
+        self._holders = others + records + self._collections
         self._dicts = [holder for holder in self._collections if type(holder) is dict]
         self._seen = get_referents(first, *self._holders)
         self._shape = self._current_shape()
@@ -177,6 +181,7 @@ class _Watch:
         now = get_referents(self._first(), *self._holders)
         return (
             len(now) == len(self._seen)
+            and not any(self._empty)
             and all(map(is_, now, self._seen))
             and self._current_shape() == self._shape
         )

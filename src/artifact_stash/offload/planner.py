@@ -308,10 +308,11 @@ class Planner:
         blocks, policy = self._blocks, self._policy
         inner = _Place(place.depth + 1, policy.in_block, place.is_raw, True, True, True)
         digests = b"".join([measure.digest for measure in measures])
+        context = self._context(inner)
 
         @cache
         def block(start: int, end: int) -> Block:
-            key = self._context(inner) + hashlib.sha256(digests[32 * start : 32 * end]).digest()
+            key = context + hashlib.sha256(digests[32 * start : 32 * end]).digest()
             ending = labels.Ending(labels.short_digest(measures[end - 1].digest), end - start)
             metadata = labels.for_block(ending, policy.owner)
             media_type = labels.BINARY_BLOCK if policy.is_binary else media.JSON

@@ -28,6 +28,12 @@ class _Pickled(NamedTuple):
     piece: Any
 
 
+class _Alone(NamedTuple):
+    """A channel's whole value, which the saver would not put inside a container."""
+
+    value: Any
+
+
 class ChannelCodec(Codec):
     """The saver's own serializer makes each item's bytes, which keeps its allowlist in force.
 
@@ -44,7 +50,8 @@ class ChannelCodec(Codec):
     def dump(self, item: Any) -> bytes:
         if type(item) is _Pickled:
             return b"pickle\n" + pickle.dumps(item.piece)
-        kind, data = self._serde.dumps_typed(item)
+        value = item.value if type(item) is _Alone else self.as_nested(item)
+        kind, data = self._serde.dumps_typed(value)
         return b"%b\n%b" % (kind.encode(), data)
 
     def as_text(self, item: Any) -> str:
@@ -63,8 +70,8 @@ class ChannelCodec(Codec):
         if self._pickles or self.would_pickle(value):
             return _tree(value, lambda piece: dump(_Pickled(piece)), 0)
         if type(value) is bytearray:  # which it keeps apart from bytes only at the top
-            return dump(value)
-        return _tree(value, lambda piece: dump(self.as_nested(piece)), 0)
+            return dump(_Alone(value))
+        return _tree(value, dump, 0)
 
     def would_pickle(self, value: Any) -> bool:
         """Return True if some part of the value makes the serializer pickle all of it."""

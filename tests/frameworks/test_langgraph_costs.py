@@ -1,6 +1,7 @@
 """What a LangGraph thread costs in requests and bytes, however its graph is run."""
 
 import random
+import threading
 from statistics import mean
 
 import pytest
@@ -96,6 +97,32 @@ def test_a_result_of_10_kb_on_every_turn_takes_few_reads(spy):
         if turn >= 100:
             reads.append(cold_reads(spy, inner))
     assert max(reads) <= 30
+
+
+def with_large_messages(count):
+    """Return small messages, with large ones so far back that blocks have taken them in."""
+    messages = [HumanMessage(source(n, 300), id=str(n)) for n in range(200)]
+    for n in range(count):
+        messages[10 + n] = HumanMessage(source(n, 300_000), id=f"large-{n}")
+    return messages
+
+
+def test_a_cold_load_asks_for_blocks_and_their_large_values_at_once():
+    inner, spy, messages = InMemorySaver(), Spy(remote=True), with_large_messages(2)
+    save(OffloadingSaver(inner, store := spy.store()), messages, 1)
+    settle(store)
+    assert cold_reads(spy, inner) == 3
+    all_asked = threading.Barrier(3, timeout=30)
+    spy.before = lambda operation, key: all_asked.wait()
+    assert OffloadingSaver(inner, spy.store()).get(THREAD)["channel_values"]["messages"] == messages
+
+
+def test_a_checkpoint_does_not_grow_with_its_number_of_large_values(spy):
+    sizes = []
+    for count in (10, 40):
+        save(OffloadingSaver(inner := InMemorySaver(), spy.store()), with_large_messages(count), 1)
+        sizes.append(database_bytes(inner))
+    assert max(sizes) < 500
 
 
 @pytest.mark.long

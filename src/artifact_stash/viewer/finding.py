@@ -10,6 +10,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 
 from .. import ids
 from ..maintenance.selection import Selection
@@ -32,6 +33,14 @@ class Finding:
         self._repository = store.repository
         self._scope_key = store.scope_key
         self._names: dict[str, str | None] = {}
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/api/health", self.health),
+            Route("/api/scopes", self.scopes),
+            Route("/page/rows", self.rows),
+            Route("/page/names", self.names),
+        ]
 
     def health(self, request: Request) -> Response:
         is_empty = not self._repository.catalog.holds_anything(self._scope_key)

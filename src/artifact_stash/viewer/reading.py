@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 
 from .. import ids, media
 from ..agents.tool_replies import Reader
@@ -53,6 +54,19 @@ class Reading:
     def __init__(self, store: Store, stat_for: Callable[..., ArtifactStat]) -> None:
         self._repository, self._stat_for = store.repository, stat_for
         self._reader = _StateReader(store, 13 * _PAGE_CHARS, most_matches=_MOST_MATCHES)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/api/artifacts/{id}/search", self.search),
+            Route("/api/artifacts/{id}/verify", self.verify),
+            Route("/page/{id}/matches", self.matches),
+            Route("/page/{id}/table", self.table),
+            Route("/page/{id}/markdown", self.markdown),
+            Route("/page/{id}/compare", self.compare),
+            Route("/page/{id}/summary", self.summary),
+            Route("/page/{id}/text", self.text),
+            Route("/page/{id}/image", self.image),
+        ]
 
     def summary(self, request: Request) -> Response:
         return json_reply(kinds.summary(self._repository, self._stat_for(request).ref))

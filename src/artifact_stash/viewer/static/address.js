@@ -2,10 +2,16 @@
 
 import { queryOf } from "./api.js";
 
+const cleared = (names) => Object.fromEntries(names.map((name) => [name, null]));
+
 // What belongs to one artifact, and goes when another is opened.
-const CLOSED = Object.fromEntries(
-  ["id", "ids", "ending", "name", "version", "raw", "at", "line", "match", "find", "regex", "case", "against", "pasted", "grep"].map((name) => [name, null]),
-);
+const CLOSED = cleared([
+  "id", "ids", "ending", "name", "version", "pasted", "grep",
+  "view", "raw", "at", "line", "match", "find", "regex", "case", "against", "change",
+]);
+
+// What belongs to one scope, and goes when another is chosen.
+const LEFT = cleared(["scope", "key", "rows", "tab"]);
 
 export function current() {
   const text = location.hash.slice(1);
@@ -15,6 +21,9 @@ export function current() {
 export const linkTo = (changes) => `#${queryOf({ ...current(), ...changes })}`;
 
 export const opening = (fields) => ({ ...CLOSED, ...fields });
+
+// The changes that choose a scope, or the whole store, with nothing open in it.
+export const choosing = (fields) => ({ ...CLOSED, ...LEFT, ...fields });
 
 // Shows the view afresh, as when its address is the same but the store or an error has moved on.
 export const again = () => dispatchEvent(new Event("hashchange"));

@@ -1,6 +1,6 @@
 // The scopes, and the artifacts of the one that is chosen.
 
-import { again, current, follow, go, note, opening } from "./address.js";
+import { again, choosing, current, follow, go, note, opening } from "./address.js";
 import { getJSON, pagePath } from "./api.js";
 import { button, element, notice } from "./dom.js";
 import { age, count, scopeLabel, shortId, size } from "./format.js";
@@ -20,7 +20,7 @@ function link(key, changes, ...cells) {
 }
 
 function scopeRow(found) {
-  const cleared = opening({ scope: null, key: null, rows: null });
+  const cleared = choosing({});
   if (!found) return link("", cleared, cell("name", "All artifacts"));
   const place = found.scope ? { scope: found.scope } : { key: found.scope_key };
   return link(

@@ -24,9 +24,10 @@ from ..store.store import Store
 from . import download, listing
 from .access import Authorize, Guard, local_only
 from .finding import Finding
-from .reading import Reading, pasted
+from .reading import Reading
 from .replies import INERT, error_reply, json_reply
 from .searching import search_all
+from .state_routes import StateRoutes
 
 _LARGEST_INLINE = 8 * MIB
 _PAGE_HEADERS = {
@@ -60,8 +61,7 @@ def create_app(store: Store, *, authorize: Authorize | None = None) -> Starlette
             *finding.routes(),
             *reading.routes(),
             Route("/page/search", partial(search_all, store)),
-            Route("/page/pasted", pasted, methods=["POST"]),
-            Route("/page/{id}/state", reading.state),
+            *StateRoutes(store, api.stat_for).routes(),
         ],
         middleware=[Middleware(Guard, authorize or local_only)],
         exception_handlers=dict.fromkeys((HTTPException, ArtifactStoreError, 500), error_reply),

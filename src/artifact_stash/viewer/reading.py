@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -20,14 +19,14 @@ from ..model import ArtifactRef, ArtifactStat
 from ..reading import decoding, saved, search, table
 from ..reading.text import IndexedText, WholeText
 from ..store.store import Store
-from . import documents, download, kinds, state
+from . import documents, download, kinds
 from .replies import INERT, as_bad_request, json_reply
 from .searching import pattern_in
 
 _PAGE_CHARS = 32_768
 _MOST_MATCHES = 50
 _LARGEST_WHOLE = 8 * MIB
-_LARGEST_DECODED = 64 * MIB
+LARGEST_DECODED = 64 * MIB
 
 
 class _StateReader(Reader):
@@ -108,19 +107,12 @@ class Reading:
         old = self._stat_for(request, request.query_params.get("against", "")).ref
         refs = old, self._stat_for(request).ref
         with as_bad_request():
-            _check_size(max(refs, key=lambda ref: ref.size_bytes), documents.LARGEST)
+            check_size(max(refs, key=lambda ref: ref.size_bytes), documents.LARGEST)
             texts = (self._whole(ref, documents.LARGEST) for ref in refs)
             return json_reply({"runs": documents.comparison(*texts)})
 
-    def state(self, request: Request) -> Response:
-        ref = self._stat_for(request).ref
-        with as_bad_request():
-            _check_size(ref, _LARGEST_DECODED)
-            value = state.stored(ref, self._repository.fetch(ref), request.query_params.get("kind"))
-            return json_reply({"value": value})
-
     def _whole(self, ref: ArtifactRef, most: int) -> str:
-        _check_size(ref, most)
+        check_size(ref, most)
         return self._reader.whole_text(self._reader.text_ref(ref))
 
     def text(self, request: Request) -> Response:
@@ -150,7 +142,7 @@ class Reading:
         if start is None:
             return download.reply(request, self._repository, replace(ref, media_type=media_type))
         with as_bad_request():
-            if ref.size_bytes > _LARGEST_DECODED:
+            if ref.size_bytes > LARGEST_DECODED:
                 raise ValueError("The picture is too large to decode.")
             data = media.from_base64(self._repository.fetch(ref)[start:] + b"==")
         return Response(data, 200, INERT, media_type)
@@ -172,16 +164,6 @@ class Reading:
         return page
 
 
-async def pasted(request: Request) -> Response:
-    """It touches no store. It is a POST only because a snapshot is too long for an address."""
-    body = bytearray()
-    async for chunk in request.stream():
-        if len(body := body + chunk) > documents.LARGEST:
-            raise HTTPException(413, f"At most {documents.LARGEST:,} bytes can be pasted.")
-    with as_bad_request():
-        return json_reply({"value": await run_in_threadpool(state.pasted, body.decode())})
-
-
-def _check_size(ref: ArtifactRef, most: int) -> None:
+def check_size(ref: ArtifactRef, most: int) -> None:
     if ref.size_bytes > most:
         raise ValueError(f"It has {ref.size_bytes:,} bytes, and the limit for this is {most:,}.")

@@ -106,6 +106,27 @@ def test_a_ruled_table_gives_its_rows(query, text):
     assert query(text, "@")["result"] == [{"a": "x", "n": "1"}, {"a": "y", "n": "5"}]
 
 
+@pytest.mark.parametrize("lines", [1, 3, 40])
+def test_prose_above_a_ruled_table_is_named_in_a_note(query, lines):
+    prose = "Costs rose, as feared.\n\n" * min(lines, 3) + "More of it.\n" * (lines - 3)
+    rows = "".join(f"| r{n} | 1,000.5 |\n" for n in range(50))
+    reply = query(f"{prose}| a | n |\n|---|---|\n{rows}", "[length(@), [0]]")
+    assert reply["result"] == [50, {"a": "r0", "n": "1,000.5"}]
+    assert reply["note"] == f"The {lines} line(s) of text above the table are left out."
+
+
+def test_prose_above_a_ruled_table_is_shortened_as_text():
+    rows = "".join(f"| r{n} | {n} |\n" for n in range(5000))
+    toolkit = ArtifactToolkit(InMemoryArtifactStore().scope("a"))
+    excerpt = toolkit.shorten(f"The import failed.\n\n| a | n |\n|---|---|\n{rows}")
+    assert "is text of 5,004 lines" in excerpt and "query_artifact" in excerpt
+
+
+def test_a_ruled_table_in_a_cell_stays_in_its_cell(query):
+    cell = "Look:\n| a | n |\n|---|---|\n| x | 1 |"
+    assert query(f"Replies\n{column(cell, '2', '3')}", "[].n") == {"result": [cell, "2", "3"]}
+
+
 def test_a_stray_quote_in_tsv_hides_no_row(query):
     text = 'n\tsaid\n1\t"Hello\n2\tplain\n3\ta 5" disk\n'
     assert query(text, "[].said") == {"result": ['"Hello', "plain", 'a 5" disk']}

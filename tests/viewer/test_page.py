@@ -112,7 +112,7 @@ def test_a_pasted_marker_opens_and_can_be_copied_and_downloaded(spy, visit):
 
 def test_a_long_log_reads_on_as_you_scroll_and_keeps_its_place(spy, visit):
     page = visit(spy.store().put("".join(f"line é {n}\r\n" for n in range(1, 200_001))))
-    expect(page.locator(".content .bar")).to_contain_text("Scroll for more")
+    expect(page.locator(".content .bar").first).to_contain_text("Scroll for more")
     first = len(lines(page))
     page.locator(".lines").evaluate("view => view.scrollTop = view.scrollHeight")
     expect(page.locator(f'[data-line="{first + 1}"]')).to_be_attached()
@@ -177,6 +177,8 @@ def test_terminal_output_is_shown_as_a_terminal_shows_it(spy, visit):
     expect(page.locator(".lines .bold").first).to_have_css("color", "rgb(179, 38, 30)")
     expect(page.locator(".lines .bold").last).to_have_css("color", "rgb(1, 2, 3)")
     visit(spy.store().put("\x1b[36m@@ -1 +1 @@\x1b[m\n\x1b[31m-old\x1b[m\n+new\n"))
+    expect(page.locator(".lines")).to_contain_text("+new")
+    page.get_by_label("Show as").select_option("Diff")
     expect(page.locator(".added")).to_have_text("+new")
     expect(page.locator(".removed")).to_have_text("-old")
 
@@ -195,7 +197,7 @@ def test_json_is_a_tree_and_csv_a_table(spy, visit):
     assert page.locator(".string").first.inner_text() == "Zoë\nBo"
     press(page, "Show more (4,800 left)")
     expect(page.get_by_role("button", name="4,600 left")).to_be_attached()
-    press(page, "Raw")
+    page.get_by_label("Show as").select_option("Text")
     expect(page.locator(".lines > div")).to_have_count(1)
     page.go_back()
     page.locator(".tree .ref").click()
@@ -203,7 +205,7 @@ def test_json_is_a_tree_and_csv_a_table(spy, visit):
 
     visit(store.put(json.dumps("a tool's\nplain result")))
     expect(page.locator(".lines > div")).to_have_text(["a tool's", "plain result"])
-    visit(store.put('a,b\r\n1,"x,""y""\nz"\r\n2,\r\n3,c\r\n'))
+    visit(store.put('a,b\r\n1,"x,""y""\nz"\r\n2,\r\n3,c\r\n', media_type="text/csv"))
     expect(page.locator("th")).to_have_text(["", "a", "b"])
     assert page.locator("td").all_text_contents() == [
         "1",

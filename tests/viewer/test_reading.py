@@ -106,8 +106,8 @@ def test_versions_are_compared_chosen_by_keyboard_and_refreshed(spy, visit):
 
 
 def test_markdown_is_formatted_and_stays_text(spy, visit):
-    text = f"# Plan\n\n- **one** {SCRIPT}\n- [x](javascript:alert(1)) ![shot](http://127.0.0.1:1/a.png)\n\n```\n{DIFF}```\n"
-    page = visit(spy.store().put(text))
+    text = f"# Plan\n\n- **one** {SCRIPT}\n- [x](javascript:alert(1)) ![shot](http://127.0.0.1:1/a.png)\n\n```diff\n{DIFF}```\n"
+    page = visit(spy.store().put(text, media_type="text/markdown"))
     expect(page.locator(".markdown h1")).to_have_text("Plan")
     expect(page.locator(".markdown li").first).to_have_text(f"one {SCRIPT}")
     expect(page.locator(".markdown .removed")).to_have_text(["--- comment"])
@@ -115,19 +115,19 @@ def test_markdown_is_formatted_and_stays_text(spy, visit):
 
 
 def test_each_format_is_taken_for_what_it_is(spy, visit):
-    page = visit(spy.store().put(DIFF))
+    page = visit(spy.store().put(DIFF, media_type="text/x-diff"))
     expect(page.locator(".lines :is(.removed, .added)")).to_have_text(["--- comment", "+++ x"])
-    visit(spy.store().put("Umsätze\r\rStadt;Umsatz, netto\rKöln;1,5\r"))
+    visit(spy.store().put("Umsätze\r\rStadt;Umsatz, netto\rKöln;1,5\r", media_type="text/csv"))
     expect(page.locator("th, td")).to_have_text(["", "Stadt", "Umsatz, netto", "1", "Köln", "1,5"])
-    visit(spy.store().put('{"a": 1}\n{"a": 2}\n{"a'))
+    visit(spy.store().put('{"a": 1}\n{"a": 2}\n{"a', media_type="application/x-ndjson"))
     expect(page.locator(".literal")).to_have_text(["1", "2"])
     visit(spy.store().put('{"a": "é"}'.encode("utf-16")))
     expect(page.locator(".string")).to_have_text("é")
-    visit(spy.store().put('{"a": oops'))
-    expect(page.locator(".content .bar")).to_contain_text("not valid JSON")
+    visit(spy.store().put('{"a": oops', media_type="application/json"))
+    expect(page.locator(".content")).to_contain_text("not valid JSON")
     visit(spy.store().put("x" * 3_000_000))
     press(page, "Next")
-    expect(page.locator(".content .bar")).to_contain_text("characters 32,768 to")
+    expect(page.locator(".content .bar").first).to_contain_text("characters 32,768 to")
 
 
 def test_orders_and_ages_are_true(spy, visit, monkeypatch):

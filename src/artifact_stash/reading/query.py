@@ -18,7 +18,8 @@ TOO_LARGE = (
 
 
 class Data(NamedTuple):
-    form: Literal["json", "lines", "table"]
+    form: Literal["json", "lines", "table", "document"]
+    """A document is prose with a table further down, which is its value."""
     value: Any
     notes: dict[str | None, str]
     """As a table has them."""
@@ -41,7 +42,7 @@ def parse(text: str) -> Data:
             if not (layout := table.layout_of(text)):
                 raise
         _check_values(text, layout.delimiter, "\n")
-        return Data("table", *table.read(text, layout))
+        return Data("document" if layout.follows_prose else "table", *table.read(text, layout))
     except (json.JSONDecodeError, RecursionError, csv.Error) as error:
         raise ValueError(
             f"This artifact is not JSON, JSON Lines or a table ({error}). Use search_artifact."

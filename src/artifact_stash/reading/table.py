@@ -6,8 +6,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from . import totals
@@ -34,6 +34,13 @@ class Layout(NamedTuple):
     title_rows: int
     """How many rows that are not blank stand above the header."""
     names: list[str]
+    is_ruled: bool = False
+    """Whether a line of dashes follows the header, as in Markdown and SQL shells."""
+
+    @property
+    def follows_prose(self) -> bool:
+        """Return True if the table is a part of a document. A spreadsheet's title is no prose."""
+        return self.is_ruled and self.title_rows > 0
 
 
 class Table(NamedTuple):
@@ -41,6 +48,14 @@ class Table(NamedTuple):
 
     rows: list[dict[str, Any]]
     notes: dict[str | None, str]
+
+
+class Written(NamedTuple):
+    """A table's cells as they stand. `notes` tells of prose around it, and of misread rows."""
+
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
 
 
 def layout_of(text: str) -> Layout | None:
@@ -51,32 +66,55 @@ def layout_of(text: str) -> Layout | None:
             rows = [*islice(_rows(sample, delimiter), _SAMPLE_ROWS + 1)]
         except csv.Error:
             continue
+        if any(len(row) == 1 and _RULE.fullmatch(row[0]) for row in rows):
+            continue  # these are the commas of prose, or of a ruled table's cells
         if len(rows) > 2 and (len(rows) > _SAMPLE_ROWS or len(text) > len(sample)):
             rows.pop()  # it may be cut short
         for start, header in enumerate(rows[: _MOST_TITLE_ROWS + 1]):
-            below = rows[start + 1 :]
-            if _is_ruled(sample, delimiter):
-                below = below[: _end_of_ruled(below)]
-            if _is_header(header, rows[:start], below):
+            if _is_header(header, rows[:start], rows[start + 1 :]):
                 if best is None or start < best.title_rows:
                     best = Layout(delimiter, start, _distinct(header))
                 break
+    if best is None or best.delimiter == "|":
+        return _ruled_layout(sample) or best
     return best
 
 
-def cells_of(text: str, layout: Layout) -> Iterator[list[str]]:
-    """The rows below the header. Raises `csv.Error`."""
-    return islice(_rows(text, layout.delimiter), layout.title_rows + 1, None)
+def _ruled_layout(text: str) -> Layout | None:
+    """Return the layout of the first table whose header has a rule below it, after any prose."""
+    above = _lines_above_ruled(text)
+    if above is None:
+        return None
+    header = next(islice(_ruled_rows(text), above, None), [])
+    return Layout("|", above, _distinct(header), is_ruled=True) if len(header) > 1 else None
+
+
+def plain_layout(text: str) -> Layout:
+    """Return the layout of a text that is known to be a table, with its first row as the header."""
+    first_line = text[:_SAMPLE_CHARS].lstrip().partition("\n")[0]
+    delimiter = max(_DELIMITERS, key=first_line.count)
+    return Layout(delimiter, 0, _distinct(next(_rows(text, delimiter), [])))
+
+
+def as_written(text: str, layout: Layout, name_row: Callable[[int], str]) -> Written:
+    """Return the header and all the rows that are not blank. Raises `csv.Error`.
+
+    `name_row` gives what a note calls the row that has an index.
+    """
+    all_rows = _ruled_rows(text) if layout.is_ruled else _rows(text, layout.delimiter)
+    header, *rows = [*islice(all_rows, layout.title_rows, None)] or [[]]
+    notes = []
+    if layout.follows_prose:
+        notes.append(f"The {layout.title_rows:,} line(s) of text above the table are left out.")
+    if layout.is_ruled and (end := _end_of_ruled(rows)) < len(rows):
+        notes.append(f"The {len(rows) - end:,} line(s) below the first table are left out.")
+        del rows[end:]
+    return Written(header, rows, [*notes, *_misread_rows(rows, layout, name_row)])
 
 
 def read(text: str, layout: Layout) -> Table:
     """Return the rows, whose cells are text as it was written. Raises `csv.Error`."""
-    rows = [*cells_of(text, layout)]
-    notes = []
-    if _is_ruled(text, layout.delimiter) and (end := _end_of_ruled(rows)) < len(rows):
-        notes.append(f"The {len(rows) - end:,} line(s) below the first table are left out.")
-        del rows[end:]
-    notes += _misread_rows(rows, layout)
+    _, rows, notes = as_written(text, layout, lambda index: f"[{index}]")
     columns = _columns(rows, layout)
     if not rows or not columns:
         return Table([], {None: " ".join(notes)} if notes else {})
@@ -109,13 +147,15 @@ def _columns(rows: list[list[str]], layout: Layout) -> list[Column]:
     ]
 
 
-def _misread_rows(rows: list[list[str]], layout: Layout) -> Iterator[str]:
+def _misread_rows(
+    rows: list[list[str]], layout: Layout, name_row: Callable[[int], str]
+) -> Iterator[str]:
     """Yield a note on rows that do not fit the header, and on a cell that seems to hold rows."""
     width = len(layout.names)
     if ragged := [n for n, row in enumerate(rows) if len(row) < width or any(row[width:])]:
         yield (
             f"{len(ragged):,} row(s) have more or fewer fields than the header, and may be "
-            f"misread. The first is [{ragged[0]}]."
+            f"misread. The first is {name_row(ragged[0])}."
         )
     for n, row in enumerate(rows):
         for cell in row:
@@ -124,16 +164,17 @@ def _misread_rows(rows: list[list[str]], layout: Layout) -> Iterator[str]:
                 if len(lines) > 1 and {line.count(layout.delimiter) for line in lines} == {
                     width - 1
                 }:
-                    yield f"A cell of row [{n}] seems to hold other rows, after an unclosed quote."
+                    yield (
+                        f"A cell of row {name_row(n)} seems to hold other rows, "
+                        "after an unclosed quote."
+                    )
                     return
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
     lines = io.StringIO(text.removeprefix(BYTE_ORDER_MARK), newline="")
     rows: Iterator[list[str]]
-    if _is_ruled(text, delimiter):
-        rows = _ruled_rows(lines)
-    elif delimiter == "\t" and _has_stray_quote(text):
+    if delimiter == "\t" and _has_stray_quote(text):
         rows = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE)
     else:
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -151,25 +192,35 @@ def _has_stray_quote(text: str) -> bool:
     return False
 
 
-def _is_ruled(text: str, delimiter: str) -> bool:
-    """Return True if a line of dashes follows the header, as in Markdown and SQL shells."""
-    if delimiter != "|":
-        return False
-    lines = [*islice(filter(str.strip, text[:_SAMPLE_CHARS].splitlines()), _MOST_TITLE_ROWS + 3)]
-    return any("|" in above and _RULE.fullmatch(line) for above, line in pairwise(lines))
+def _lines_above_ruled(text: str) -> int | None:
+    """Return how many rows stand above the first header that has a rule below it, if any has."""
+    lines = [*filter(None, _stripped_lines(text))]
+    for number, line in enumerate(lines[1:]):
+        if "|" in lines[number] and _RULE.fullmatch(line):
+            return sum(1 for _ in _ruled_rows("\n".join(lines[:number])))
+    return None
 
 
-def _ruled_rows(lines: Iterable[str]) -> Iterator[list[str]]:
+def _stripped_lines(text: str) -> list[str]:
+    return [line.strip() for line in io.StringIO(text.removeprefix(BYTE_ORDER_MARK), newline="")]
+
+
+def _ruled_rows(text: str) -> Iterator[list[str]]:
     """Yield each line's cells, without the rule below the header and without a frame."""
     is_below_rule = False
-    for line in map(str.strip, lines):
+    for line in _stripped_lines(text):
         if _RULE.fullmatch(line) and (not is_below_rule or line.startswith("+")):
             is_below_rule = True
-            continue
-        cells = _PIPE.split(line)
-        if line.startswith("|"):
-            cells = cells[1:] if cells[-1] else cells[1:-1]
-        yield [cell.replace("\\|", "|") for cell in cells]
+        elif any(cells := ruled_cells(line)):
+            yield cells
+
+
+def ruled_cells(line: str) -> list[str]:
+    """Return the cells of one line of a table that is drawn with pipes."""
+    cells = _PIPE.split(line)
+    if line.startswith("|"):
+        cells = cells[1:] if cells[-1] else cells[1:-1]
+    return [cell.replace("\\|", "|").strip() for cell in cells]
 
 
 def _end_of_ruled(rows: list[list[str]]) -> int:

@@ -16,10 +16,10 @@ from .. import ids, media
 from ..agents.tool_replies import Reader
 from ..backends.source import MIB
 from ..model import ArtifactRef, ArtifactStat
-from ..reading import decoding, saved, search, table
+from ..reading import decoding, saved, search
 from ..reading.text import IndexedText, WholeText
 from ..store.store import Store
-from . import documents, download, kinds
+from . import differences, documents, download, kinds
 from .replies import INERT, as_bad_request, json_reply
 from .searching import pattern_in
 
@@ -68,7 +68,8 @@ class Reading:
         ]
 
     def summary(self, request: Request) -> Response:
-        return json_reply(kinds.summary(self._repository, self._stat_for(request).ref))
+        ref, name = self._stat_for(request).ref, request.query_params.get("name")
+        return json_reply(kinds.summary(self._repository, ref, name))
 
     def verify(self, request: Request) -> Response:
         """Damage is an error, as on every route. aisuite may have recorded only a size."""
@@ -88,28 +89,39 @@ class Reading:
             _, text, start = self._reader.open(ref, query.get("offset"))
             found = search.Search(text, pattern_in(query), start).first(_MOST_MATCHES + 1)
         shown, rest = found.entries[:_MOST_MATCHES], found.entries[_MOST_MATCHES:]
-        matches, following = [m.in_its_line() for m in shown], rest[0].offset if rest else None
-        return json_reply({"total": found.matches, "matches": matches, "next_offset": following})
+        return json_reply(
+            {
+                "total": found.matches,
+                "lines": found.lines,
+                "matches": [match.in_its_line() for match in shown],
+                "next_offset": rest[0].offset if rest else None,
+            }
+        )
 
     def table(self, request: Request) -> Response:
+        ref = self._stat_for(request).ref
         with as_bad_request():
-            text = self._whole(self._stat_for(request).ref, _LARGEST_WHOLE)
-            if not (layout := table.layout_of(text)):
-                raise ValueError("It is no table.")
-            return json_reply({**layout._asdict(), "rows": [*table.cells_of(text, layout)]})
+            check_size(ref, _LARGEST_WHOLE)
+            data = self._repository.fetch(self._reader.text_ref(ref))
+            # It is asked for as a table, so it is decoded as one, unless it declares a charset.
+            has_charset = media.parse(ref.media_type).charset is not None
+            text = decoding.decode(data, ref.media_type if has_charset else "text/csv")
+            return json_reply(documents.table(text))
 
     def markdown(self, request: Request) -> Response:
         with as_bad_request():
             text = self._whole(self._stat_for(request).ref, documents.LARGEST)
-            return json_reply({"nodes": documents.markdown(text)})
+            return json_reply(documents.markdown(text))
 
     def compare(self, request: Request) -> Response:
         old = self._stat_for(request, request.query_params.get("against", "")).ref
         refs = old, self._stat_for(request).ref
         with as_bad_request():
             check_size(max(refs, key=lambda ref: ref.size_bytes), documents.LARGEST)
-            texts = (self._whole(ref, documents.LARGEST) for ref in refs)
-            return json_reply({"runs": documents.comparison(*texts)})
+            data = [self._repository.fetch(self._reader.text_ref(ref)) for ref in refs]
+            texts = map(decoding.decode, data, (ref.media_type for ref in refs))
+            changes = differences.between(*texts)
+            return json_reply({"changes": changes, "is_same_data": data[0] == data[1]})
 
     def _whole(self, ref: ArtifactRef, most: int) -> str:
         check_size(ref, most)
@@ -119,8 +131,8 @@ class Reading:
         """The `whole`, or a page of lines: from an `offset` or `line`, or `before` an offset."""
         ref, query = self._stat_for(request).ref, request.query_params
         with as_bad_request():
-            if "whole" in query and ref.size_bytes <= _LARGEST_WHOLE:
-                return json_reply({"text": self._reader.whole_text(ref)})
+            if "whole" in query:
+                return json_reply({"text": self._whole(ref, _LARGEST_WHOLE)})
             if "before" in query:
                 return json_reply(self._page_before(ref, query["before"]))
             is_start = query.get("offset", "0") == "0" and "line" not in query
@@ -129,7 +141,9 @@ class Reading:
             else:
                 start = query.get("offset"), _PAGE_CHARS, query.get("line")
                 page = self._reader.read(ref.artifact_id, *start)
-        if page["next_offset"] and (cut := page["text"].rfind("\n") + 1):
+        # A progress bar can fill pages without a line feed. Its carriage returns serve instead.
+        cut = page["text"].rfind("\n") + 1 or page["text"].rfind("\r")
+        if page["next_offset"] and cut > 0:
             page |= {"text": page["text"][:cut], "next_offset": page["offset"] + cut}
         return json_reply(page)
 

@@ -2,17 +2,18 @@
 
 import { again, follow, go, note, opening } from "./address.js";
 import { artifactPath, getJSON, pagePath, request } from "./api.js";
-import { compareForm, comparison } from "./compare.js";
+import { compareForm, showComparison } from "./compare.js";
 import { bar, button, element, failure, notice, waiting } from "./dom.js";
-import { count, scopeLabel, size } from "./format.js";
+import { count, scopeLabel, shortId, size } from "./format.js";
 import { showSearch } from "./grep.js";
 import { artifactRow } from "./navigation.js";
 import { focusedLabel, refocus, revealDetail, showInDetail } from "./pane.js";
 import { idsIn } from "./pasted.js";
-import { LARGEST_WHOLE, preview } from "./preview.js";
+import { preview } from "./preview.js";
 import { stateView } from "./state.js";
 
 const MOST_LISTED = 1000;
+const LARGEST_VERIFIED_UNASKED = 8 * 1024 * 1024;
 const moment = (time) => time.replace("T", " ").replace(/(\.\d+)?\+00:00$/, " UTC");
 let focusToKeep; // through quick changes, between which no control is there to hold it
 
@@ -67,33 +68,46 @@ async function showSeveral({ ids, ending, why }, show) {
   }
 }
 
-// Each version of the name that is open. Equal versions are one artifact.
-async function versions({ scope, key, name, version, against }) {
-  const found = (await getJSON("page/names", { scope, key, name })).versions.reverse();
+// Returns the name that is open, with a choice of its versions and of one to compare with.
+function versionChoices(versions, { name, version, against }) {
   const label = (entry) => `Version ${entry.version} · ${size(entry.size_bytes)} · ${moment(entry.created_at)}`;
-  const options = (chosen) => found.map((entry) => element("option", { value: entry.version, selected: chosen(entry) }, label(entry)));
-  const choice = element("select", { ariaLabel: "Version" }, ...options((entry) => `${entry.version}` === version));
-  choice.onchange = () => go(opening({ id: found[choice.selectedIndex].artifact_id, name, version: choice.value, against }));
+  const options = (chosen) =>
+    versions.map((entry) => element("option", { value: entry.version, selected: `${entry.version}` === chosen }, label(entry)));
+  const choice = element("select", { ariaLabel: "Version" }, ...options(version));
+  choice.onchange = () => {
+    const id = versions[choice.selectedIndex].artifact_id;
+    go({ id, version: choice.value, at: null, line: null, match: null, change: null });
+  };
   const none = element("option", { value: "" }, "Compare with…");
-  const other = element("select", { ariaLabel: "Compare with version" }, none, ...options((entry) => entry.artifact_id === against));
-  other.onchange = () => go({ against: found[other.selectedIndex - 1]?.artifact_id });
-  return element("div", { className: "title" }, element("h2", {}, name), choice, found.length > 1 && other);
+  const other = element("select", { ariaLabel: "Compare with version" }, none, ...options(against));
+  other.onchange = () => go({ against: other.value, change: null });
+  return element("div", { className: "title" }, element("h2", {}, name), choice, versions.length > 1 && other);
 }
 
 async function showArtifact(view, show) {
-  const { id } = view;
+  const { id, scope, key, name, version, against } = view;
   const stat = await getJSON(artifactPath(id, "stat"));
   const body = element("section", { className: "preview", ariaLabel: "Preview" });
   const failed = (error) => body.replaceChildren(failure("Cannot read the data", error, again));
-  const summary = await getJSON(pagePath(id, "summary")).catch(failed);
-  const top = heading(stat, summary, failed, view.name);
-  if (view.name) top.prepend(await versions(view));
-  if (summary && !/image|binary/.test(summary.kind)) top.querySelector(".facts").append(compareForm(view));
-  if (!show(top, body) || !summary) return;
+  const summary = await getJSON(pagePath(id, "summary"), { name }).catch(failed);
+  const top = heading(stat, summary, failed, name);
+  const versions = name ? (await getJSON("page/names", { scope, key, name })).versions.reverse() : [];
+  if (name) top.prepend(versionChoices(versions, view));
+  // `against` is a version's number or an id. An id could not name a version, since equal ones are one artifact.
+  const otherVersion = versions.find((entry) => `${entry.version}` === against);
+  if (summary && !/image|binary/.test(summary.kind)) top.querySelector(".facts").append(compareForm(otherVersion ? "" : against));
+  if (!summary) return show(top, body);
+  if (show.signal.aborted) return;
+  if (!against) {
+    // The preview makes its controls at once, so that the one that had the focus can be given it again.
+    const filled = preview(stat.ref, summary, body, failed).catch(failed);
+    show(top, body);
+    return filled;
+  }
   body.append(waiting());
-  if (view.against) return body.replaceChildren(...(await comparison(view)));
-  if (summary.kind === "text" && /\.(md|markdown)$/i.test(view.name ?? "")) summary.kind = "markdown";
-  await preview(stat.ref, summary, body, failed).catch(failed);
+  show(top, body);
+  const from = otherVersion ? { id: otherVersion.artifact_id, label: `version ${against}` } : { id: against, label: shortId(against) };
+  await showComparison(from, { id, label: version ? `version ${version}` : "this one" }, body);
 }
 
 // What is small is verified as it opens. What is large, on request or with its download.
@@ -112,7 +126,7 @@ function verification(ref) {
       say("bad", `${isDamage ? "Damaged" : "Cannot verify"}: ${error.message} `, button("Verify again", verify));
     }
   }
-  if (ref.size_bytes <= LARGEST_WHOLE) verify();
+  if (ref.size_bytes <= LARGEST_VERIFIED_UNASKED) verify();
   else say("muted", "Not verified ", button("Verify", verify));
   return { node, damage: () => outcome, ensure: () => node.querySelector("button") && verify() };
 }

@@ -1,7 +1,7 @@
 // Numbered lines, in a terminal's colours or a diff's.
 
 import { element } from "./dom.js";
-import { terminal } from "./terminal.js";
+import { literal, screen } from "./terminal.js";
 
 const HUNK = /^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@/;
 
@@ -22,10 +22,21 @@ function diffKinds(lines) {
   });
 }
 
-export function lineNodes(text, first, isDiff) {
-  const render = terminal();
-  const rows = text.replace(/\n$/, "").split("\n").map((line) => element("div", {}, element("code", {}, ...render(line))));
-  const kinds = isDiff ? diffKinds(rows.map((row) => row.textContent)) : [];
-  rows.forEach((row, index) => ((row.className = kinds[index] ?? ""), (row.dataset.line = first + index)));
+// Returns a row for each line. One that hides some of its line has `data-hides`, and none does if `isLiteral`.
+// `mark` is the span of a match in the text.
+export function lineNodes(text, first, { isDiff, isLiteral, mark = [0, 0] } = {}) {
+  const render = isLiteral ? (line, span) => ({ nodes: literal(line, span) }) : screen();
+  let lineStart = 0;
+  const rows = text.replace(/\n$/, "").split("\n").map((line, index) => {
+    const [start, end] = mark.map((place) => place - lineStart);
+    const hasMark = start < end && start <= line.length && end > 0;
+    lineStart += line.length + 1;
+    const { nodes, hides } = render(line, hasMark ? [start, end] : undefined);
+    const row = element("div", {}, element("code", {}, ...nodes));
+    row.dataset.line = first + index;
+    if (hides) row.dataset.hides = "true";
+    return row;
+  });
+  if (isDiff) diffKinds(rows.map((row) => row.textContent)).forEach((kind, index) => (rows[index].className = kind));
   return rows;
 }

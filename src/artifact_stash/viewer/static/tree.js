@@ -10,7 +10,8 @@ const LONGEST_SHOWN = 3000;
 
 export function isValid(text) {
   try {
-    return JSON.parse(text), true;
+    JSON.parse(text);
+    return true;
   } catch {
     return false;
   }
@@ -37,7 +38,7 @@ export function parse(text) {
 export function tree(values) {
   const root = values.length === 1 ? values[0] : { bracket: "[", children: values };
   const view = element("div", { className: "tree", tabIndex: 0, role: "region", ariaLabel: "JSON" });
-  view.append(branch(root, "", { rows: 150 }));
+  view.append(branch(root, null, { rows: 150 }));
   return view;
 }
 
@@ -45,7 +46,7 @@ const field = (value, name) => value?.children?.find((child) => child.key === na
 
 // Branches start open for as long as the budget of rows lasts.
 function branch(value, name, budget) {
-  const key = name !== "" && element("span", { className: "key" }, `${name}: `);
+  const key = name !== null && element("span", { className: "key" }, `${name === "" ? '""' : name}: `);
   if (!value.children?.length) {
     const empty = value.bracket === "{" ? "{}" : "[]";
     const shown = value.string ? foldedText(JSON.parse(value.string) || '""', "string", LONGEST_SHOWN) : element("span", { className: "literal" }, value.literal ?? empty);

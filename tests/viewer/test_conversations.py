@@ -151,6 +151,8 @@ def test_wherever_it_comes_from(spy, visit, source):
     page = visit(scope.put(json.dumps(messages)) if source == "artifact" else None)
     if source in texts:
         paste(page, texts[source])
+    else:
+        page.get_by_label("Show as").select_option("Conversation")
     check_conversation(page)
 
 
@@ -171,7 +173,7 @@ def test_a_hit_in_a_binary_block_leads_to_its_line(spy, visit):
     expect(page.locator(".across code")).to_have_text("Herr Müller")
     page.locator(".across code").click()
     expect(page.locator(".lines mark")).to_have_text("Müller")
-    press(page, "Formatted")
+    page.get_by_label("Show as").select_option("Conversation")
     expect(page.locator("article")).to_contain_text("a long result")
 
 

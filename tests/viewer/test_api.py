@@ -230,21 +230,21 @@ def test_scopes_are_paged_and_only_those_shown_are_listed(spy, client):
     assert spy.count("list") == 4 == spy.count("read")
 
 
-@pytest.mark.parametrize("most", [5, 50])
-def test_the_pages_rows_reach_every_artifact_sorted_or_not(spy, client, monkeypatch, most):
-    monkeypatch.setattr("artifact_stash.viewer.finding._MOST_SORTED", most)
+@pytest.mark.parametrize("sort", ["", "size"])
+def test_the_pages_rows_reach_every_artifact_sorted_or_not(spy, client, monkeypatch, sort):
+    monkeypatch.setattr("artifact_stash.viewer.finding._MOST_SORTED", 5)
     for size in range(12):
         spy.store().put("x" * size)
     sizes, cursor = [], ""
     while cursor is not None:
         page = client.get(
-            "../page/rows", params={"sort": "size", "limit": 5, "cursor": cursor}
+            "../page/rows", params={"sort": sort, "limit": 5, "cursor": cursor}
         ).json()
         sizes, cursor = (
             sizes + [row["size_bytes"] for row in page["artifacts"]],
             page["next_cursor"],
         )
-    assert (sizes if most == 50 else sorted(sizes, reverse=True)) == [*range(11, -1, -1)]
+    assert (sizes if sort else sorted(sizes, reverse=True)) == [*range(11, -1, -1)]
 
 
 def test_search_is_the_toolkits(spy, client):

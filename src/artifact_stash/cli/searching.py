@@ -91,7 +91,7 @@ def _escaped(text: str) -> str:
 
 
 def _found(
-    searched: Outcome[Iterator[Match]], most: int | None, style: dict[str, bool]
+    searched: Outcome[Iterator[Match] | None], most: int | None, style: dict[str, bool]
 ) -> Iterator[dict[str, object]]:
     if searched.error:
         raise searched.error

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from ..errors import ArtifactNotFoundError, IntegrityError, UnsupportedError
 from ..model import ArtifactRef
 from ..repository import Repository
-from .search import Match, Pattern, Search
+from .search import Match, Pattern, Search, SlowPatternError
 from .text import StreamedText
 
 T = TypeVar("T")
@@ -59,18 +59,28 @@ def read_each(
 
 def search_each(
     repository: Repository, artifact_ids: Iterable[str], pattern: Pattern
-) -> Generator[Outcome[Iterator[Match]], None, None]:
+) -> Generator[Outcome[Iterator[Match] | None], None, None]:
     """Yield an outcome for each artifact, whose value has the first match of each matching line.
 
-    Saved state is searched as the text that was saved.
+    Saved state is searched as the text that was saved. What is not text has a ref and no value.
     Only the first lines are found ahead. Iterating over the rest reads on, and so may raise.
+    A pattern that is too slow raises only then, so that the caller knows on which artifact.
     """
 
-    def matching_lines(ref: ArtifactRef, stored: StreamedText) -> Iterator[Match]:
+    def matching_lines(ref: ArtifactRef, stored: StreamedText) -> Iterator[Match] | None:
         if (text := stored.as_saved()) is None:
-            return iter(())
+            return None
         lines = (next(line) for _, line in groupby(Search(text, pattern), attrgetter("line")))
-        first = [match.alone() for match in islice(lines, _LINES_AHEAD)]
+        try:
+            first = [match.alone() for match in islice(lines, _LINES_AHEAD)]
+        except SlowPatternError as error:
+            return _raising(error)
         return chain(first, lines)
 
     return read_each(repository, artifact_ids, matching_lines)
+
+
+def _raising(error: Exception) -> Iterator[Match]:
+    """Return an iterator whose first step raises the error."""
+    yield from ()
+    raise error

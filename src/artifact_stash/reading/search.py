@@ -44,6 +44,10 @@ _PATTERN_TOKEN = re.compile(
 )
 
 
+class SlowPatternError(ValueError):
+    """A pattern has used up its time on one text."""
+
+
 class Match(NamedTuple):
     offset: int
     line: int
@@ -206,7 +210,7 @@ def _compile(source: str, is_regex: bool, ignore_case: bool) -> Pattern:
 
 
 class Search:
-    """The matches from `offset` on, in order. Raises `ValueError` if the pattern is too slow."""
+    """The matches from `offset` on, in order. Iterating may raise `SlowPatternError`."""
 
     def __init__(self, text: Text, pattern: Pattern, offset: int = 0) -> None:
         self._text, self._pattern, self._offset = text, pattern, offset
@@ -270,7 +274,7 @@ class Search:
                 # Finding much takes time too, and is no fault of the pattern's.
                 seconds += count * _SECONDS_PER_MATCH - (time.thread_time() - began)
                 if seconds < 0.05 and not is_done:
-                    raise ValueError(_TOO_SLOW)
+                    raise SlowPatternError(_TOO_SLOW)
             offset, seconds = base + max(resume, end), max(0.1, seconds)
 
         for piece in chain(self._text.pieces(base), [None]):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
 from dataclasses import asdict
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -24,7 +27,7 @@ from .replies import json_reply
 
 _SHOWN_OF_A_VERSION = ("artifact_id", "media_type", "size_bytes")
 _MOST_SORTED = 5000
-"""A whole store with more is shown in its own order, since sorting means listing it all."""
+"""A whole store with more is sorted only on request, since that means listing it all."""
 
 
 class Finding:
@@ -38,6 +41,7 @@ class Finding:
         return [
             Route("/api/health", self.health),
             Route("/api/scopes", self.scopes),
+            Route("/page/scope", self.scope),
             Route("/page/rows", self.rows),
             Route("/page/names", self.names),
         ]
@@ -47,62 +51,109 @@ class Finding:
         return json_reply({"status": "ok", "store": str(self._repository), "empty": is_empty})
 
     def scopes(self, request: Request) -> Response:
-        """Names cost a request each, once. Only the scopes on the page are listed."""
+        """Reply with a page of scopes: by name, or largest or last used first.
+
+        By name, only the scopes on the page are listed. The other orders list all that match.
+        """
         query = request.query_params
+        order, limit = query.get("sort", "name"), listing.limit_in(query)
+        if order not in ("name", "size", "used"):
+            raise HTTPException(400, "sort is name, size or used.")
+        wanted = query.get("q", "").strip().casefold()
+        names = self._scope_names()
+        labels = {key: f"key {key}" if name is None else name for key, name in names.items()}
+        names = {key: name for key, name in names.items() if wanted in labels[key].casefold()}
+
+        rows = {} if order == "name" else self._scope_rows(names)
+        ranks = dict.fromkeys(names, 0.0) if order == "name" else _ranks(rows.values(), order)
+        places = sorted((rank, labels[key], key) for key, rank in ranks.items())
+        if cursor := query.get("cursor"):
+            last = _scope_place_in(cursor)
+            places = [place for place in places if place > last]
+        keys = [key for _, _, key in places[:limit]]
+        if order == "name":
+            rows = self._scope_rows({key: names[key] for key in keys})
+        following = json.dumps(places[limit - 1]).encode().hex() if len(places) > limit else None
+        shown = [rows[key] for key in keys if key in rows]
+        return json_reply({"scopes": shown, "next_cursor": following})
+
+    def scope(self, request: Request) -> Response:
+        """Reply with one scope's row, as `scopes` has it, or with 404."""
+        query = request.query_params
+        key = listing.scope_key_in(query, self._scope_key)
+        if key is None:
+            raise HTTPException(400, "Give a scope or a key.")
+        name = query["scope"] if "scope" in query else self._repository.signals.read_name(key)
+        rows = self._scope_rows({key: name})
+        if key not in rows:
+            raise HTTPException(404, "Nothing is stored in this scope.")
+        return json_reply(rows[key])
+
+    def _scope_names(self) -> dict[str, str | None]:
+        """Return the name of every scope by its key. A name costs a request, once."""
         keys = [self._scope_key] if self._scope_key else self._repository.catalog.scope_keys()
         known = self._names
         names = {key: known[key] for key in keys if known.get(key) is not None}
-        names = self._names = names | self._repository.signals.read_names(set(keys) - names.keys())
-        wanted, after = query.get("q", "").strip().casefold(), query.get("cursor", "")
-        labels = {key: f"key {key}" if name is None else name for key, name in names.items()}
-        matching = sorted((label, k) for k, label in labels.items() if wanted in label.casefold())
-        start = next((n + 1 for n, (_, key) in enumerate(matching) if key == after), 0)
-        shown = [key for _, key in matching[start : start + listing.limit_in(query)]]
+        self._names = names | self._repository.signals.read_names(set(keys) - names.keys())
+        return self._names
 
+    def _scope_rows(self, names: dict[str, str | None]) -> dict[str, listing.Row]:
+        """List these scopes, and return the usage of each that holds anything, by its key."""
         selection = Selection(self._store)
-        selection.scope_keys = set(shown)
-        usage = {found.scope_key: found for found in measure_selection(selection).by_scope}
-        return json_reply(
-            {
-                "scopes": [asdict(usage[key]) for key in shown if key in usage],
-                "next_cursor": shown[-1] if start + len(shown) < len(matching) else None,
-            }
-        )
+        selection.scope_keys = set(names)
+        return {found.scope_key: asdict(found) for found in measure_selection(selection).by_scope}
 
     def rows(self, request: Request) -> Response:
-        """Latest or largest first; or with `ending`, those whose ids end so.
+        """Reply with a page of artifacts, latest or largest first, or those with an `ending`.
 
-        Without `pieces`, blocks and parts are only counted, so a page may be short.
+        Blocks and parts are only counted, so a page may be short. They are shown with `pieces`, and
+        in order of size, where the reader is asking what takes the room.
         """
         query, repository = request.query_params, self._repository
         scope_key, limit = listing.scope_key_in(query, self._scope_key), listing.limit_in(query)
-        entries, cursor = repository.catalog.entries([scope_key]), query.get("cursor", "")
-        if ending := query.get("ending"):
+        cursor, ending, order = query.get("cursor", ""), query.get("ending"), query.get("sort")
+        by_size = order == "size"
+        details = partial(self._details, "pieces" in query or by_size or bool(ending))
+        entries = repository.catalog.entries([scope_key])
+        if ending:
             entries = (entry for entry in entries if entry.artifact_id.endswith(ending))
-        details = partial(self._details, "pieces" in query or bool(ending))
-        is_sorted = not cursor or cursor.startswith("@")
-        found = list(islice(entries, None if scope_key else _MOST_SORTED + 1)) if is_sorted else []
-        if not is_sorted or (len(found) > _MOST_SORTED and not (scope_key or ending)):
-            page = listing.page(repository, scope_key, cursor, limit, details)
-            return json_reply({**page, **_without_pieces(page["artifacts"]), "total": None})
 
-        by_size, total = query.get("sort") == "size", len(found)
+        if scope_key or ending or order or cursor.startswith("@"):
+            page = self._sorted_page(list(entries), by_size, cursor, limit, details)
+        elif not cursor and len(few := list(islice(entries, _MOST_SORTED + 1))) <= _MOST_SORTED:
+            page = self._sorted_page(few, by_size, cursor, limit, details)
+        else:
+            page = {**listing.page(repository, scope_key, cursor, limit, details), "total": None}
+        if not scope_key:
+            page["encrypted"] = len(listing.encrypted_folders(repository))
+        return json_reply({**page, **_without_pieces(page["artifacts"])})
+
+    def _sorted_page(
+        self,
+        found: list[ArtifactEntry],
+        by_size: bool,
+        cursor: str,
+        limit: int,
+        details: listing.Details,
+    ) -> dict[str, Any]:
+        """Return the rows that follow the cursor, the next cursor, and the number of all."""
 
         def place(entry: ArtifactEntry) -> tuple[float, str]:
             return entry.size_bytes if by_size else entry.modified_at.timestamp(), entry.artifact_id
 
+        total = len(found)
         if cursor:
             last = _place_in(cursor)
             found = [entry for entry in found if place(entry) < last]
         found.sort(key=place, reverse=True)
         times = {entry.artifact_id: entry.modified_at.timestamp() for entry in found[:limit]}
-        rows = listing.rows(repository, times, details)
+        rows = listing.rows(self._repository, times, details)
         if not by_size:  # a bucket's times are whole seconds
             rows.sort(
                 key=lambda row: (row["modified_at"][:19], row.get("created_at", "")), reverse=True
             )
         following = "@{} {}".format(*place(found[limit - 1])) if len(found) > limit else None
-        return json_reply({**_without_pieces(rows), "next_cursor": following, "total": total})
+        return {"artifacts": rows, "next_cursor": following, "total": total}
 
     def names(self, request: Request) -> Response:
         """The latest version of each name in a scope; or with `name`, all of its versions."""
@@ -131,6 +182,22 @@ class Finding:
 def _without_pieces(rows: list[listing.Row]) -> dict[str, Any]:
     shown = [row for row in rows if "is_hidden" not in row]
     return {"artifacts": shown, "hidden": len(rows) - len(shown)}
+
+
+def _ranks(rows: Iterable[listing.Row], order: str) -> dict[str, float]:
+    """Return a number for each scope's key, which is least for the largest or the last used."""
+    if order == "size":
+        return {row["scope_key"]: -row["size_bytes"] for row in rows}
+    times = {row["scope_key"]: datetime.fromisoformat(row["last_used_at"]) for row in rows}
+    return {key: -time.timestamp() for key, time in times.items()}
+
+
+def _scope_place_in(cursor: str) -> tuple[float, str, str]:
+    try:
+        rank, label, key = json.loads(bytes.fromhex(cursor))
+        return float(rank), str(label), str(key)
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        raise HTTPException(400, "The cursor is not one that this server gave.") from None
 
 
 def _place_in(cursor: str) -> tuple[float, str]:

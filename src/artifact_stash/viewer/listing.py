@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime, timezone
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from .. import ids
-from ..errors import ArtifactNotFoundError, IntegrityError, UnsupportedError
+from ..errors import AccessDeniedError, ArtifactNotFoundError, IntegrityError, UnsupportedError
 from ..model import ArtifactStat
 from ..repository import BadCursorError, Repository
 
@@ -33,6 +34,14 @@ def scope_key_in(query: Mapping[str, str], own: str | None) -> str | None:
     if scope_key is not None and not re.fullmatch(ids.KEY_PATTERN, scope_key):
         raise HTTPException(400, "A scope's key is 32 hex digits.")
     return scope_key
+
+
+def encrypted_folders(repository: Repository) -> list[str]:
+    """Return the folders of this store that cannot be read without a key."""
+    if not repository.is_encrypted:
+        with suppress(AccessDeniedError):  # rights may end at a scope
+            return sorted(repository.catalog.encrypted_folders())
+    return []
 
 
 def page(

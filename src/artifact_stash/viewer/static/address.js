@@ -6,7 +6,7 @@ const cleared = (names) => Object.fromEntries(names.map((name) => [name, null]))
 
 // What belongs to one artifact, and goes when another is opened.
 const CLOSED = cleared([
-  "id", "ids", "ending", "name", "version", "pasted", "grep",
+  "id", "ids", "ending", "name", "version", "pasted", "grep", "hit",
   "view", "raw", "at", "line", "match", "find", "regex", "case", "against", "change",
 ]);
 
@@ -24,6 +24,9 @@ export const opening = (fields) => ({ ...CLOSED, ...fields });
 
 // The changes that choose a scope, or the whole store, with nothing open in it.
 export const choosing = (fields) => ({ ...CLOSED, ...LEFT, ...fields });
+
+// Whether the view has an artifact, a search or something pasted for the main pane.
+export const isOpen = (view) => Boolean(view.id || view.ids || view.ending || view.pasted || view.grep);
 
 // Shows the view afresh, as when its address is the same but the store or an error has moved on.
 export const again = () => dispatchEvent(new Event("hashchange"));

@@ -1,43 +1,27 @@
-// The address, the look-up box and the theme.
+// The address, the keys and the theme.
 
-import { current, go, opening } from "./address.js";
+import { current, isOpen } from "./address.js";
 import { showDetail } from "./detail.js";
-import { failure } from "./dom.js";
+import { showSearchBox } from "./grep.js";
+import { focusLookup } from "./lookup.js";
 import { showNavigation } from "./navigation.js";
-import { revealDetail, showInDetail } from "./pane.js";
-import { meaningOf } from "./pasted.js";
+import { showScope } from "./scope.js";
 
-const lookup = document.getElementById("lookup");
 const themeButton = document.getElementById("theme");
 
+// Shows what the address says.
 function route() {
-  showNavigation(current());
-  showDetail(current());
+  const view = current();
+  showNavigation(view);
+  showSearchBox(view);
+  if ((view.scope || view.key) && !isOpen(view)) showScope(view);
+  else showDetail(view);
 }
-
-const grep = document.getElementById("grep");
-grep.onsubmit = (event) => {
-  event.preventDefault();
-  go(opening({ grep: grep.elements.text.value }));
-};
-
-lookup.onsubmit = (event) => {
-  event.preventDefault();
-  const meaning = meaningOf(lookup.elements.ref.value.trim());
-  if (!meaning) {
-    const hint = new Error("An id is artifact_ and then hex digits. A ref or marker holds one.");
-    showInDetail(failure("There is no id in that", hint));
-    revealDetail();
-  } else {
-    go(opening(meaning));
-  }
-};
 
 document.onkeydown = (event) => {
   if (event.key === "/" && !event.target.matches("input")) {
     event.preventDefault();
-    lookup.elements.ref.focus();
-    lookup.elements.ref.select();
+    focusLookup();
   }
 };
 

@@ -13,7 +13,7 @@ from artifact_stash import NamedArtifacts, dehydrate_value, open_store
 from artifact_stash.integrations import save_state
 from artifact_stash.viewer import create_app
 from tests.conftest import on
-from tests.support.backends import folder_of, write
+from tests.support.backends import folder_of
 from tests.viewer.demo import png
 from tests.viewer.dumping import dumped, save_dumped
 from tests.viewer.using import SCRIPT, paste, press
@@ -41,7 +41,7 @@ def test_every_line_is_counted_though_few_are_shown(spy, visit, monkeypatch):
     spy.store().scope("a").put("a needle\n" * 2000)
     page = visit()
     expect(search(page, "needle")).to_have_text(
-        "Done. 2,000 lines found in 1 artifact, with 1 searched (18.0 kB). Showing 20 lines."
+        "Done. 2,000 lines found in 1 artifact. Searched 1 artifact (18.0 kB). Showing 20 lines."
     )
     expect(page.locator(".across .all")).to_contain_text("Showing 20 of 2,000 lines")
 
@@ -53,7 +53,7 @@ def test_every_line_is_counted_though_few_are_shown(spy, visit, monkeypatch):
         spy.store().scope("b").put(png(1, number + 1))
     page = visit(path="#scope=b")
     expect(search(page, "needle")).to_have_text(
-        re.compile(r"Done. 125 lines found in 5 .* Showing 30 lines. Listing 3 .* 5 passed over")
+        re.compile(r"Done. 125 lines found in 5 .* Showing 30 lines. Listing 3 .* Passed over 5")
     )
     expect(page.locator(".across mark")).to_have_count(30)
     expect(page.locator(".remarks summary")).to_contain_text("The first 3 are listed")
@@ -82,7 +82,7 @@ def test_what_is_passed_over_is_named(tmp_path, browser, serve, monkeypatch):
     with browser.new_page() as page:
         page.goto(serve(create_app(store)) + "/#grep=needle|^(a|aa)%2B$&regex=true")
         expect(page.locator("main .bar.search > span")).to_have_text(
-            re.compile(r"Done. 2 lines found in 2 artifacts, with 2 searched .* 5 passed over.")
+            re.compile(r"Done. 2 lines found in 2 artifacts. Searched 2 .* Passed over 5")
         )
         groups = page.locator(".remarks details")
         for reason, ref in [
@@ -98,13 +98,19 @@ def test_what_is_passed_over_is_named(tmp_path, browser, serve, monkeypatch):
         assert page.evaluate("window.ran") is None
 
 
-def test_damage_at_the_end_of_a_long_text_and_an_outage_are_told(spy, visit):
+def test_matches_before_damage_are_not_taken_for_all(tmp_path):
     text = "a needle\n" * 200 + "filler\n" * 2_000_000
-    ref = spy.store().put(text)
-    write(spy, f"{folder_of(ref)}/data", text[:-1].encode() + b"!")
-    status = search(page := visit(), "needle")
-    expect(status).to_have_text(re.compile("Done.* 0 searched .* 1 passed over"))
-    expect(page.locator(".across .note")).to_contain_text("at least")
+    ref = open_store(tmp_path).put(text)
+    (tmp_path / folder_of(ref) / "data").write_text(text[:-1] + "!")
+    events = events_of(open_store(tmp_path), q="needle")
+    hit = [event for event in events if "matches" in event][-1]
+    assert (hit["count"], hit["is_whole"], events[-1]["searched"]) == (200, False, 0)
+    assert [event["remark"]["id"] for event in events if "remark" in event] == [ref.artifact_id]
+
+
+def test_an_outage_is_not_taken_for_the_end_of_a_search(spy, visit):
+    spy.store().put("a needle")
+    page = visit()
     spy.fail("read")
     expect(search(page, "needle")).to_have_text(re.compile("Failed.* The rest was not searched"))
 

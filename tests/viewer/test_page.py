@@ -57,7 +57,7 @@ def test_each_list_is_one_tab_stop_and_all_fits_a_narrow_window(spy, visit):
     rows = page.locator("#rows a")
     expect(rows).to_have_count(100)
     expect(page.locator(".lines > div").first).to_have_text("plain 100")
-    for _ in range(11):
+    for _ in range(12):
         page.keyboard.press("Tab")
     assert page.evaluate("document.querySelector('main').contains(document.activeElement)")
     page.get_by_role("button", name="Load more").press("Enter")

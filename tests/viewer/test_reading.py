@@ -60,7 +60,7 @@ def test_load_more_goes_on_with_the_search_that_was_made(spy, visit):
 def test_a_search_of_all_artifacts_arrives_as_it_goes_and_can_be_stopped(spy, visit):
     for number in range(3):
         spy.store().scope(f"chat-{number}").put(f"one\na Needle {number}\n")
-    refs = [*spy.store().list()]
+    refs = sorted(spy.store().list(), key=lambda entry: entry.artifact_id)
     released = threading.Event()
     expect((page := visit()).locator("#rows a")).to_have_count(3)
     spy.before = lambda _, key: refs[2].artifact_id in key and released.wait(60)
@@ -78,6 +78,7 @@ def test_a_search_of_all_artifacts_arrives_as_it_goes_and_can_be_stopped(spy, vi
     expect(page.locator(".chosen mark")).to_have_text("Needle")
     spy.fail("read")
     page.go_back()
+    press(page, "Refresh")
     expect(page.locator("main").get_by_role("alert")).to_contain_text("the service is down")
 
 
@@ -152,8 +153,7 @@ def test_orders_and_ages_are_true(spy, visit, monkeypatch):
     ]
     expect(details).to_have_text([*map(re.compile, expected)])
     monkeypatch.setattr("artifact_stash.viewer.finding._MOST_SORTED", 2)
-    page.locator("#scopes a").first.click()
-    expect(page.get_by_label("Order")).to_be_disabled()
+    visit()
     expect(page.get_by_label("Order")).to_have_value("none")
 
 

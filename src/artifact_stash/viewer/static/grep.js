@@ -48,13 +48,15 @@ backButton.onclick = () => go(opening({ ...(latest?.asked ?? askedIn(current()))
 
 // Returns the sentences that say what was found, how much of it is shown, and what was left out.
 function describe(state, counts, shown, remarks) {
-  const searched = `${counts.searched.toLocaleString()} searched (${size(counts.bytes)})`;
-  const where = counts.lines ? ` in ${count(counts.matching, "artifact")}, with` : ", with";
-  const sentences = [`${state}. ${count(counts.lines, "line")} found${where} ${searched}.`];
+  const where = counts.lines ? ` in ${count(counts.matching, "artifact")}` : "";
+  const sentences = [
+    `${state}. ${count(counts.lines, "line")} found${where}.`,
+    `Searched ${count(counts.searched, "artifact")} (${size(counts.bytes)}).`,
+  ];
   if (shown.lines < counts.lines) sentences.push(`Showing ${count(shown.lines, "line")}.`);
   if (shown.artifacts < counts.matching) sentences.push(`Listing ${count(shown.artifacts, "artifact")}.`);
   const passedOver = Object.entries(remarks).reduce((sum, [why, n]) => sum + (why === "undecoded" ? 0 : n), 0);
-  if (passedOver) sentences.push(`${passedOver.toLocaleString()} passed over.`);
+  if (passedOver) sentences.push(`Passed over ${passedOver.toLocaleString()}, named below.`);
   if (state === "Stopped" || state === "Failed") sentences.push("The rest was not searched.");
   return sentences.join(" ");
 }

@@ -141,7 +141,12 @@ def test_a_search_keeps_its_text_options_and_place(spy, visit):
     page.reload()
     expect(hit).to_be_focused()
     page.keyboard.press("ArrowUp")
-    expect(page.locator(".across a:has(mark)").nth(120)).to_be_focused()
+    above = page.locator(".across a:has(mark)").nth(120)
+    expect(above).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator(".chosen")).to_have_attribute("data-line", "1")
+    page.go_back()
+    expect(above).to_be_focused()
 
 
 @on("file", "minio")

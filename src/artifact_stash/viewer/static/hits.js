@@ -44,7 +44,7 @@ function lineNodes({ line, before, match, after }) {
 // Returns the list item for an artifact that matches.
 export function hitItem(hit, view) {
   const { id, matches } = hit;
-  const asText = { view: "text", raw: true };
+  const asText = { view: "text" };
   const lines = `${hit.is_whole ? "" : "at least "}${count(hit.count, "line")}`;
   const title = [
     element("strong", {}, scopeLabel(hit) || "No scope"),

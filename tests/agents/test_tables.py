@@ -127,6 +127,12 @@ def test_a_ruled_table_in_a_cell_stays_in_its_cell(query):
     assert query(f"Replies\n{column(cell, '2', '3')}", "[].n") == {"result": [cell, "2", "3"]}
 
 
+def test_a_quote_that_csv_drops_has_a_note(query):
+    reply = query('n,said\n1,"padded" \n2,"Hello" she said\n3,plain\n', "[].said")
+    assert reply["result"] == ["padded", "Hello she said", "plain"]
+    assert "does not enclose it, on line 3" in reply["note"]
+
+
 def test_a_stray_quote_in_tsv_hides_no_row(query):
     text = 'n\tsaid\n1\t"Hello\n2\tplain\n3\ta 5" disk\n'
     assert query(text, "[].said") == {"result": ['"Hello', "plain", 'a 5" disk']}

@@ -95,6 +95,19 @@ def test_a_table_of_one_column_is_a_table(ask):
     assert ask("table", "name\nAda\n") == {"header": ["name"], "rows": [["Ada"]], "notes": []}
 
 
+def test_a_content_id_opens_like_any_id():
+    scope = open_store("memory://").scope("a")
+    own = scope.put("a,b\n1,2\n").artifact_id
+    content_id = own[:-16] + "0" * 16
+    client = TestClient(create_app(scope, authorize=lambda request: True))
+    for route in ("summary", "text", "table", "markdown", "matches", "compare"):
+        replies = [
+            client.get(f"/page/{each}/{route}", params={"q": "1", "against": each})
+            for each in (own, content_id)
+        ]
+        assert replies[1].status_code == 200 and replies[0].json() == replies[1].json()
+
+
 def test_markdown_says_what_its_parser_drops(ask):
     assert ask("markdown", "> | a | b |\n> |---|---|\n> | 1 | x \\| y |\n")["notes"] == []
     (note,) = ask("markdown", "| a | b |\n|---|---|\n| 1 | `x | y` |\n")["notes"]

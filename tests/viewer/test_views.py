@@ -49,7 +49,7 @@ def test_markdown_shows_what_a_page_would_hide(spy, visit):
         'docs (https://example.com/a "A title") b (../b.md) [Picture, not loaded: c at c.png]',
         "[//]: # (an aside)",
         "sh title=run",
-        "old␛[2Knew",
+        "old^[[2Knew",
     ]:
         expect(page.locator(".markdown")).to_contain_text(text)
     expect(page.locator(".markdown li").last).to_have_attribute("value", "7")
@@ -62,13 +62,13 @@ def test_what_a_terminal_would_hide_is_named_and_can_be_seen(spy, visit):
     visit(spy.store().put("\x1b]8;;file.txt\x07link\nERROR 1\rall is well\nplain\n"))
     expect(page.locator(".left-out")).to_contain_text("hide something in 2 lines")
     assert lines(page) == [[1, "link"], [2, "all is well"], [3, "plain"]]
-    for hit, line in [("ERROR", "ERROR 1␍ all is well"), ("file.txt", "␛]8;;file.txt␇link")]:
+    for hit, line in [("ERROR", "ERROR 1^M all is well"), ("file.txt", "^[]8;;file.txt^Glink")]:
         find(page, hit)
         page.locator(".matches mark", has_text=hit).click()
         expect(page.locator(".chosen mark")).to_have_text(hit)
         expect(page.locator(".chosen")).to_have_text(line)
     press(page, "Show every character")
-    expect(page.locator(".lines")).to_contain_text("ERROR 1␍")
+    expect(page.locator(".lines")).to_contain_text("ERROR 1^M")
     expect(page.locator(".left-out")).to_be_hidden()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -109,6 +109,11 @@ def as_written(text: str, layout: Layout, name_row: Callable[[int], str]) -> Wri
     if layout.is_ruled and (end := _end_of_ruled(rows)) < len(rows):
         notes.append(f"The {len(rows) - end:,} line(s) below the first table are left out.")
         del rows[end:]
+    if not layout.is_ruled and (line := _line_of_lost_quote(text, layout.delimiter)):
+        notes.append(
+            f"A quote starts a cell but does not enclose it, on line {line:,} or above. "
+            "Such quotes are left out."
+        )
     return Written(header, rows, [*notes, *_misread_rows(rows, layout, name_row)])
 
 
@@ -179,6 +184,20 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
     else:
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     return filter(any, ([cell.strip() for cell in row] for row in rows))
+
+
+def _line_of_lost_quote(text: str, delimiter: str) -> int | None:
+    """Return the first line on which a quoted cell does not end at its closing quote."""
+    if '"' not in text or delimiter == "\t":  # in TSV, such a quote is a part of its cell
+        return None
+    unpadded = re.sub(rf'" +(?=[{delimiter}\r\n]|\Z)', '"', text.removeprefix(BYTE_ORDER_MARK))
+    lines = io.StringIO(unpadded, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        deque(reader, maxlen=0)
+    except csv.Error:
+        return reader.line_num
+    return None
 
 
 def _has_stray_quote(text: str) -> bool:

@@ -27,6 +27,8 @@ def table(text: str) -> dict[str, Any]:
     written = tables.as_written(text, layout, lambda index: f"number {index + 1:,}")
     if layout.title_rows and not layout.follows_prose:
         written.notes.insert(0, f"The {layout.title_rows:,} row(s) above the header are left out.")
+    if "\ufffd" in text:
+        written.notes.append("Each \ufffd may stand for bytes that are not text in this encoding.")
     return written._asdict()
 
 

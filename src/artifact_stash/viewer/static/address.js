@@ -7,7 +7,7 @@ const cleared = (names) => Object.fromEntries(names.map((name) => [name, null]))
 // What belongs to one artifact, and goes when another is opened.
 const CLOSED = cleared([
   "id", "ids", "ending", "name", "version", "pasted", "grep", "hit",
-  "view", "raw", "at", "line", "match", "find", "regex", "case", "against", "change",
+  "view", "at", "line", "match", "find", "regex", "case", "against", "change",
 ]);
 
 // What belongs to one scope, and goes when another is chosen.

@@ -7,7 +7,7 @@ import { count } from "./format.js";
 import { idsIn } from "./pasted.js";
 import { visible } from "./terminal.js";
 
-const ROWS_ABOVE_A_CHANGE = 4;
+const CONTEXT = 3; // how many equal lines the server gives on each side of a change
 
 export function compareForm(against) {
   const label = "Compare with an id";
@@ -59,6 +59,7 @@ function rowsOf(changes) {
     addEqual(after, oldStart + removed.length, newStart + added.length);
     nextLine = newStart + added.length + after.length;
   });
+  if (changes.at(-1).after.length === CONTEXT) rows.push({ className: "hunk", text: "Any further lines are equal" });
   return rows;
 }
 
@@ -89,7 +90,7 @@ function changesView(rows, total) {
   function step(change) {
     chosen = ((change - 1 + total) % total) + 1;
     if (!nodesOf(chosen).length) {
-      showFrom(Math.max(0, rows.findIndex((row) => row.change === chosen) - ROWS_ABOVE_A_CHANGE));
+      showFrom(Math.max(0, rows.findIndex((row) => row.change === chosen) - CONTEXT));
     }
     view.querySelectorAll(".current").forEach((node) => node.classList.remove("current"));
     const nodes = nodesOf(chosen);

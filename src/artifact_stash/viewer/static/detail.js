@@ -81,7 +81,7 @@ function versionChoices(versions, { name, version, against }) {
   const none = element("option", { value: "" }, "Compare with…");
   const other = element("select", { ariaLabel: "Compare with version" }, none, ...options(against));
   other.onchange = () => go({ against: other.value, change: null });
-  return element("div", { className: "title" }, element("h2", {}, name), choice, versions.length > 1 && other);
+  return element("div", { className: "title versions" }, element("h2", {}, name), choice, versions.length > 1 && other);
 }
 
 async function showArtifact(view, show) {

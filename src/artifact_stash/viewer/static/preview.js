@@ -42,7 +42,7 @@ function viewsFor({ kind, picture_extension: isEncoded }) {
 // Goes to another view. Views of lines share the place in the text.
 function choose(view) {
   const place = VIEWS[view].lines ? {} : { at: null, line: null, match: null };
-  go({ view, raw: null, ...place });
+  go({ view, ...place });
 }
 
 function chooser(offered, chosen) {
@@ -60,7 +60,7 @@ export async function preview(ref, summary, body, failed) {
   if (!ref.size_bytes) return body.replaceChildren(notice("Empty", "This artifact holds no bytes."));
   const id = ref.artifact_id;
   const offered = viewsFor(summary);
-  const asked = current().view ?? (current().raw && "text");
+  const asked = current().view;
   // A search may lead to a line of bytes that turned out to be saved state.
   if (summary.kind === "binary" && asked === "text") offered.push("text");
   const chosen = offered.includes(asked) ? asked : offered[0];
@@ -77,7 +77,7 @@ export async function preview(ref, summary, body, failed) {
   // Shows a match in the text, as a step that Back undoes.
   function jump(match) {
     const view = VIEWS[chosen].lines ? chosen : "text";
-    const place = { view, raw: null, at: null, line: match.line, match: `${match.offset}-${match.length}` };
+    const place = { view, at: null, line: match.line, match: `${match.offset}-${match.length}` };
     history.pushState(null, "", linkTo(place));
     select.value = view;
     if (text.view.isConnected) text.jump(match);

@@ -10,11 +10,11 @@ const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff
 
 function symbolFor(character) {
   const code = character.charCodeAt(0);
-  if (code < 0x20) return String.fromCharCode(0x2400 + code);
+  if (code < 0x80) return `^${String.fromCharCode(code ^ 0x40)}`;
   return `<U+${code.toString(16).toUpperCase().padStart(4, "0")}>`;
 }
 
-// Returns the text with a symbol in the place of each control character.
+// Returns the text with each control character spelled out, as `cat -v` does: ^M is a carriage return.
 export const visible = (text) => text.replace(UNSEEN, symbolFor);
 
 // Returns a colour that can be read on the light page and on the dark one.

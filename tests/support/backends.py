@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import entry_points
 from uuid import uuid4
 
@@ -14,10 +15,15 @@ from artifact_stash.integrations import Observer, observe
 DAY = 86400
 
 
+@cache  # since reading the entry points takes longer than most of the seeded orders do
+def backend_class(scheme):
+    (entry,) = entry_points(group="artifact_stash.backends", name=scheme)
+    return entry.load()
+
+
 def backend_at(url):
     url = StoreURL(url)
-    (entry,) = entry_points(group="artifact_stash.backends", name=url.scheme)
-    return entry.load().from_url(url)
+    return backend_class(url.scheme).from_url(url)
 
 
 def objects(backend, prefix=""):

@@ -65,9 +65,7 @@ class Selection:
         scope_key = ids.scope_key_of(content_id)
         assert scope_key is not None
         if scope_key not in self._stored_ids:
-            listed = self.repository.catalog.scope(scope_key).artifacts.items()
-            complete = [artifact_id for artifact_id, each in listed if each.is_complete]
-            self._stored_ids[scope_key] = {ids.content_id_of(i): i for i in complete}
+            self._stored_ids[scope_key] = self.repository.catalog.scope(scope_key).stored_ids()
         return self._stored_ids[scope_key].get(content_id, content_id)
 
     def warn_of_forks(self, artifact_ids: Iterable[str]) -> None:

@@ -80,6 +80,11 @@ class ListedScope:
         """Return the keys of the scopes from which this one was forked."""
         return set(map(layout.ancestor_in, self.ancestry))
 
+    def stored_ids(self) -> dict[str | None, str]:
+        """Return, by content id, the id of one complete artifact that has that content."""
+        complete = [i for i, listed in self.artifacts.items() if listed.is_complete]
+        return {ids.content_id_of(i): i for i in sorted(complete, reverse=True)}
+
     def slots_by_name(self) -> dict[str, list[layout.Slot]]:
         """Return each name's slots in order, by the name's key."""
         by_name = defaultdict(list)

@@ -19,7 +19,7 @@ from ..backends.filenames import safe_filename
 from ..content import streams
 from ..errors import ArtifactNotFoundError, IntegrityError, UnsupportedError
 from ..model import Artifact, ArtifactEntry, ArtifactRef, ArtifactStat, normalise_metadata
-from ..repository import DELETE_BATCH, ListedArtifact, Repository
+from ..repository import DELETE_BATCH, ListedArtifact, ListedScope, Repository
 from ..runtime.concurrency import catching
 from .cache import DEFAULT_CAPACITY, StoreCache
 
@@ -120,7 +120,8 @@ class Store:
         """Remove the artifact. Succeeds when it is already gone."""
         artifact_id, _ = ids.parse_ref(ref)
         if ids.is_content_id(artifact_id):
-            self.delete_many(self._with_content(artifact_id))
+            listed = self._listing_for(artifact_id).artifacts
+            self.delete_many({i: listed[i] for i in listed if ids.content_id_of(i) == artifact_id})
             return
         if not ids.GENERATED.fullmatch(artifact_id):
             # "photos" is a valid id, but photos/data is ours only if a sidecar says so.
@@ -291,16 +292,14 @@ class Store:
         """Call `action` with the id under which the artifact is stored, and the ref's digest."""
         artifact_id, digest = ids.parse_ref(ref)
         if ids.is_content_id(artifact_id):
-            equals = self._with_content(artifact_id)
-            artifact_id = min((i for i in equals if equals[i].is_complete), default=artifact_id)
+            artifact_id = self._listing_for(artifact_id).stored_ids().get(artifact_id, artifact_id)
         return action(artifact_id, digest)
 
-    def _with_content(self, content_id: str) -> dict[str, ListedArtifact]:
-        """Return the artifacts for which a content id stands. It lists their scope."""
+    def _listing_for(self, content_id: str) -> ListedScope:
+        """List the scope that holds the artifacts for which a content id stands."""
         scope_key = ids.scope_key_of(content_id)
         assert scope_key is not None
-        listed = self.repository.catalog.scope(scope_key).artifacts
-        return {i: each for i, each in listed.items() if ids.content_id_of(i) == content_id}
+        return self.repository.catalog.scope(scope_key)
 
     def _load(self, stored_id: str, digest: str | None, ref: object) -> Artifact:
         return self.repository.load(stored_id, digest, ref)

@@ -91,7 +91,7 @@ class CircuitBreaker:
                 self._outage = _Outage()
                 self._outage_count += 1
                 self._changed.notify_all()
-                message = "%s is down, so saves go inline until it is back: %s"
+                message = "%s is down. Until it is back, each save that can go inline does: %s"
                 _log.warning(message, self._store, error)
             elif began_in is self.state is BreakerState.HALF_OPEN:
                 self._outage.double_cool_down()

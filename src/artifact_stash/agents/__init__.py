@@ -8,6 +8,5 @@ in a tool's arguments into content.
 from .attachments import uris_in
 from .files import ArtifactFile
 from .toolkit import ArtifactToolkit
-from .workflows import in_workflow, refuse_in_workflow
 
-__all__ = ["ArtifactFile", "ArtifactToolkit", "in_workflow", "refuse_in_workflow", "uris_in"]
+__all__ = ["ArtifactFile", "ArtifactToolkit", "uris_in"]

@@ -10,6 +10,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+__all__ = ["BINDING_BETA", "with_drop_block"]  # what integrations may use
+
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 """The beta without which a request may not have `block_binding`."""
 

@@ -10,6 +10,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+# What integrations may use.
+__all__ = ["Edits", "Entry", "ModelReply", "Prompt", "ToolCall", "ToolResult"]
+
 
 @dataclass(frozen=True)
 class ToolResult:

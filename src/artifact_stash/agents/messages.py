@@ -9,6 +9,8 @@ from typing import Any
 from .history import Edits, Entry, ModelReply, Prompt, ToolCall, ToolResult
 from .parts import fields_of
 
+__all__ = ["entries_in", "is_code"]  # what integrations may use
+
 _Place = tuple[int | str, ...]
 """The indexes and keys that lead from the list of messages to an entry's content."""
 

@@ -8,6 +8,7 @@ from ..agents.arguments import PreparedCall
 from ..agents.parameters import Resolve
 from ..agents.returned import readable
 from ..agents.toolkits import ReadFrom, Toolkits
+from ..agents.workflows import in_workflow, refuse_in_workflow
 from ..offload import envelope
 from ..offload.attempt import atry_offloading, observe, try_offloading
 from ..offload.codec import Codec
@@ -33,11 +34,13 @@ __all__ = [
     "claude",
     "envelope",
     "history",
+    "in_workflow",
     "load_state",
     "messages",
     "observe",
     "owners",
     "readable",
+    "refuse_in_workflow",
     "save_state",
     "try_offloading",
 ]

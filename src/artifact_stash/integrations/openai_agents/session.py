@@ -12,9 +12,14 @@ from typing import Any
 from agents import Session
 
 from artifact_stash import ArtifactStoreError, Scope, Store, hydrate_value
-from artifact_stash.agents import refuse_in_workflow
 from artifact_stash.aio import to_thread
-from artifact_stash.integrations import Conversations, atry_offloading, envelope, owners
+from artifact_stash.integrations import (
+    Conversations,
+    atry_offloading,
+    envelope,
+    owners,
+    refuse_in_workflow,
+)
 
 from .._forwarding import if_taken, shaped
 from . import quirks

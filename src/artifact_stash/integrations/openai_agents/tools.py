@@ -30,8 +30,8 @@ from agents.strict_schema import ensure_strict_json_schema
 from agents.tool_context import ToolContext
 
 from artifact_stash import ArtifactStoreError, Scope
-from artifact_stash.agents import ArtifactToolkit, refuse_in_workflow
-from artifact_stash.integrations import ReadFrom, Resolve, Toolkits, messages
+from artifact_stash.agents import ArtifactToolkit
+from artifact_stash.integrations import ReadFrom, Resolve, Toolkits, messages, refuse_in_workflow
 
 from .session import KeepInlineScope
 

@@ -25,7 +25,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 
 from artifact_stash import ArtifactStoreError, Scope, Store
-from artifact_stash.agents import ArtifactToolkit, in_workflow
+from artifact_stash.agents import ArtifactToolkit
 from artifact_stash.aio import to_thread
 from artifact_stash.integrations import (
     Conversations,
@@ -34,6 +34,7 @@ from artifact_stash.integrations import (
     Resolve,
     Toolkits,
     history,
+    in_workflow,
     readable,
 )
 

@@ -78,7 +78,7 @@ def compare():
         found = 0
         for number in (n for n in range(100) if search and fact(n) not in sent[-1]):
             model.calls = [search(fact(number)[:8])]
-            again = {**state, "messages": [*state["messages"][-1:], ("user", "Look it up.")]}
+            again = {**state, "messages": [*state["messages"], ("user", "Look it up.")]}
             graph.invoke(again, config)
             found += fact(number) in model.sent[-1]
         figures = f"{max(map(len, sent)):>9,}{total:>12,}{total - 0.9 * cached:>11,.0f}"

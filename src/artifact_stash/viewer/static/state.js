@@ -3,7 +3,7 @@
 import { conversation } from "./conversation.js";
 import { button, element, failure, inBatches, waiting } from "./dom.js";
 import { count, shortId, size } from "./format.js";
-import { messageIn } from "./messages.js";
+import { isPicture, messageIn } from "./messages.js";
 import { foldedText, link } from "./prose.js";
 import { entriesIn, itemsOf, load, refIn, standsForSeveral } from "./refs.js";
 
@@ -11,11 +11,22 @@ const BATCH = 40;
 const OPEN_DEPTH = 4;
 const LARGEST_UNASKED = 300_000;
 
-export const stateView = (value) => element("div", { className: "tree state", tabIndex: 0, role: "region", ariaLabel: "Saved state" }, valueNode(value, 0));
+export function stateView(value) {
+  const properties = { className: "tree state", tabIndex: 0, role: "region", ariaLabel: "Saved state" };
+  return element("div", properties, valueNode(value, 0));
+}
+
+// Returns the functions that draw messages. `options` are those of `conversation`.
+export const newConversation = (options) =>
+  conversation({ later, tree: (value) => valueNode(value, OPEN_DEPTH - 1, true), ...options });
 
 // Calls `act` once the node has come into view.
 function whenSeen(node, act) {
-  const observer = new IntersectionObserver((changes) => changes.some((change) => change.isIntersecting) && (observer.disconnect(), act()));
+  const observer = new IntersectionObserver((changes) => {
+    if (!changes.some((change) => change.isIntersecting)) return;
+    observer.disconnect();
+    act();
+  });
   observer.observe(node);
   return node;
 }
@@ -29,7 +40,8 @@ function fillWith(holder, make) {
   );
 }
 
-function later(ref, render) {
+// Returns a node that loads a ref's value when it is seen, or for a large one when that is asked for.
+export function later(ref, render) {
   const holder = element("div", {}, link(ref.id, `artifact ${shortId(ref.id)}`));
   const fill = () => fillWith(holder, async () => render(await load(ref)));
   if (ref.size > LARGEST_UNASKED) holder.append(" ", button(`Load ${size(ref.size)}`, fill));
@@ -37,28 +49,32 @@ function later(ref, render) {
   return holder;
 }
 
-function valueNode(value, depth) {
-  const ref = refIn(value);
-  if (ref?.kind === "data-uri" || (typeof value === "string" && value.startsWith("data:image/"))) return oneMessage({ role: "picture", parts: [{ picture: value }] });
-  if (ref) return later(ref, (loaded) => valueNode(loaded, depth));
+const isLeaf = (value) => value === null || typeof value !== "object" || !Object.keys(value).length;
+
+// Returns the node of any value. With `isData`, nothing in it is drawn as a message.
+export function valueNode(value, depth, isData = false) {
+  if (isPicture(value)) return newConversation().picture(value);
+  if (refIn(value)) return later(refIn(value), (loaded) => valueNode(loaded, depth, isData));
   if (typeof value === "string") return foldedText(value || '""', "string", 3000);
-  if (value === null || typeof value !== "object" || !Object.keys(value).length) return element("span", { className: "literal" }, JSON.stringify(value));
-  if (Array.isArray(value)) return listNode(value, depth);
-  if (entriesIn(value)) return pagedNode(itemsOf(entriesIn(value)), async (pairs) => pairs.map(([key, item]) => fieldNode(value.is_marked ? key.slice(1) : key, item, OPEN_DEPTH)));
-  if (messageIn(value)) return oneMessage(messageIn(value));
-  return inBatches(element("div"), Object.entries(value), ([key, item]) => fieldNode(key, item, depth));
+  if (isLeaf(value)) return element("span", { className: "literal" }, JSON.stringify(value));
+  if (Array.isArray(value)) return listNode(value, depth, isData);
+  if (entriesIn(value)) {
+    const pairNode = ([key, item]) => fieldNode(value.is_marked ? key.slice(1) : key, item, OPEN_DEPTH, isData);
+    return pagedNode(itemsOf(entriesIn(value)), async (pairs) => pairs.map(pairNode));
+  }
+  const message = !isData && messageIn(value);
+  if (message) return newConversation().message(message);
+  return inBatches(element("div"), Object.entries(value), ([key, item]) => fieldNode(key, item, depth, isData));
 }
 
-const newConversation = () => conversation({ later, other: (value) => valueNode(value, OPEN_DEPTH) });
-const oneMessage = (message) => newConversation()(message);
-
-function fieldNode(key, value, depth) {
+function fieldNode(key, value, depth, isData) {
   const name = element("span", { className: "key" }, `${key}: `);
-  if (value === null || typeof value !== "object" || !Object.keys(value).length) return element("div", { className: "field" }, name, valueNode(value, depth));
+  if (isLeaf(value)) return element("div", { className: "field" }, name, valueNode(value, depth));
   const isCounted = !refIn(value) && !entriesIn(value) && !Object.values(value).some(refIn);
-  const amount = isCounted && element("span", { className: "muted" }, count(Object.keys(value).length, Array.isArray(value) ? "item" : "key"));
+  const noun = Array.isArray(value) ? "item" : "key";
+  const amount = isCounted && element("span", { className: "muted" }, count(Object.keys(value).length, noun));
   const details = element("details", { open: depth < OPEN_DEPTH }, element("summary", {}, name, amount));
-  details.addEventListener("toggle", () => details.append(valueNode(value, depth + 1)), { once: true });
+  details.addEventListener("toggle", () => details.append(valueNode(value, depth + 1, isData)), { once: true });
   return details;
 }
 
@@ -70,7 +86,8 @@ function pagedNode(items, render) {
     let batch;
     const fill = () =>
       fillWith(holder, async () => {
-        holder.before(...(await render((batch ??= await items.take(BATCH)))).filter(Boolean));
+        batch ??= await items.take(BATCH);
+        holder.before(...(await render(batch)).filter(Boolean));
         holder.remove();
         if (!items.isDone()) addNext();
         return "";
@@ -82,23 +99,30 @@ function pagedNode(items, render) {
   return list;
 }
 
-// LangGraph keeps a long message in an artifact of its own, so a list's refs are loaded with their batch.
-const loaded = (item) => (/^(text|bytes|json|item)$/.test(refIn(item)?.kind) && refIn(item).size <= 10 * LARGEST_UNASKED ? load(refIn(item)) : item);
+// Returns true for a list's item that is loaded with its batch. LangGraph keeps a long message in its own artifact.
+export function isLoadedWithList(item) {
+  const ref = refIn(item);
+  return /^(text|bytes|json|item)$/.test(ref?.kind) && ref.size <= 10 * LARGEST_UNASKED;
+}
 
-function listNode(list, depth, isReversed = false) {
-  const say = newConversation();
+function listNode(list, depth, isData, isReversed = false) {
+  const draw = newConversation();
   let number = 0;
   const turn = button(isReversed ? "Earliest first" : "Latest first", () => {
-    const other = listNode(list, depth, !isReversed);
+    const other = listNode(list, depth, isData, !isReversed);
     node.replaceWith(other);
     other.firstChild.focus();
   });
-  const node = pagedNode(itemsOf(list, isReversed), async (batch) =>
-    (await Promise.all(batch.map(loaded))).map((item) => {
-      const place = isReversed ? -++number : number++;
-      return messageIn(item) ? say(messageIn(item)) : fieldNode(place, item, list.length > 10 ? OPEN_DEPTH : depth);
-    }),
-  );
+  function itemNode(item, ref) {
+    const place = isReversed ? -++number : number++;
+    const message = !isData && messageIn(item);
+    if (message) return draw.message(message, ref ? [ref] : []);
+    return fieldNode(place, item, list.length > 10 ? OPEN_DEPTH : depth, isData);
+  }
+  const node = pagedNode(itemsOf(list, isReversed), async (batch) => {
+    const items = await Promise.all(batch.map((item) => (isLoadedWithList(item) ? load(refIn(item)) : item)));
+    return items.map((item, index) => itemNode(item, refIn(batch[index])));
+  });
   if (list.length > BATCH || list.some((item) => standsForSeveral(refIn(item)))) node.prepend(turn);
   return node;
 }

@@ -27,6 +27,7 @@ from .values import tool_limit
 
 _PORT = click.IntRange(0, 65535)
 _TOKEN_VARIABLE = "ARTIFACT_STASH_TOKEN"
+_CHECKPOINTS_VARIABLE = "ARTIFACT_STASH_CHECKPOINTS"
 
 
 @click.command()
@@ -43,7 +44,8 @@ def emulate(service: str, port: int | None) -> None:
             time.sleep(60)
 
 
-@click.command()
+# Click would repeat an extra argument in its error, and that may be a password.
+@click.command(context_settings={"allow_extra_args": True})
 @click.option("--port", type=_PORT, default=8787, show_default=True, help="0 takes a free one.")
 @click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any other needs a token of your own."
@@ -54,18 +56,41 @@ def emulate(service: str, port: int | None) -> None:
     show_envvar=True,
     help="Require this token, and not a random one. Prefer the variable, which ps does not show.",
 )
+@click.option(
+    "--checkpoints",
+    metavar="DATABASE",
+    envvar=_CHECKPOINTS_VARIABLE,
+    show_envvar=True,
+    help="Show LangGraph's threads from this SQLite file or PostgreSQL address.",
+)
+@click.option("--prefix", default="", help="The saver's prefix, with which its scopes start.")
 @with_store
-def serve(store: Store, port: int, host: str, token: str | None) -> None:
+def serve(
+    store: Store, port: int, host: str, token: str | None, checkpoints: str | None, prefix: str
+) -> None:
     """Serve the store, read-only, to a browser and over HTTP, to those who have the token."""
     from ..viewer import server  # needs the viewer extra
+    from ..viewer.threads import Threads
 
-    source = click.get_current_context().get_parameter_source("token")
-    if source is click.core.ParameterSource.COMMANDLINE:
-        note(f"Warning: other accounts can read a command line. Set {_TOKEN_VARIABLE} instead.")
+    context = click.get_current_context()
+    if context.args:
+        raise click.UsageError("serve takes only options. Put quotes around a value with spaces.")
+    if prefix and checkpoints is None:
+        raise click.UsageError("--prefix is for the threads of --checkpoints.")
+
+    def warn_if_typed(option: str, variable: str) -> None:
+        if context.get_parameter_source(option) is click.core.ParameterSource.COMMANDLINE:
+            note(f"Warning: other accounts can read a command line. Set {variable} instead.")
+
+    warn_if_typed("token", _TOKEN_VARIABLE)
+    threads = None if checkpoints is None else Threads(checkpoints, prefix)
+    if threads and threads.database.has_password:
+        warn_if_typed("checkpoints", _CHECKPOINTS_VARIABLE)
 
     def announce(address: str) -> None:
         click.echo(address)
-        note(f"Serving {store.repository}. Ctrl-C ends it.")
+        also = f", with the threads in {threads.database}" if threads else ""
+        note(f"Serving {store.repository}{also}. Ctrl-C ends it.")
         threading.Thread(target=look, daemon=True).start()  # a store that hangs must not hold it up
 
     def look() -> None:
@@ -75,7 +100,7 @@ def serve(store: Store, port: int, host: str, token: str | None) -> None:
             note(f"Warning: {error}")
 
     with suppress(KeyboardInterrupt):
-        server.serve(store, host, port, token, announce)
+        server.serve(store, host, port, token, announce, threads)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -148,12 +173,13 @@ def _parameters_by_tool(names: tuple[str, ...]) -> Resolve:
 
 
 def _forget_secrets(store_url: str | None) -> None:
-    """Remove encryption keys and the viewer's token from the environment that a server inherits.
+    """Remove encryption keys and the viewer's secrets from the environment that a server inherits.
 
     Cloud credentials stay, since the server may need them. So does the store's URL, which holds
     no secret: without it, a server that opens the store would write to the implicit folder.
     """
     os.environ.pop(_TOKEN_VARIABLE, None)
+    os.environ.pop(_CHECKPOINTS_VARIABLE, None)
     for url in filter(None, [store_url, os.environ.get(URL_VARIABLE)]):
         with suppress(ConfigurationError):  # the variable may hold anything if --store overrides it
             if variable := StoreURL(url).options.get("encryption_key_env"):

@@ -28,6 +28,7 @@ LARGEST_DECODED = 16 * MIB
 _TYPED = re.compile(rb"(msgpack|pickle|json|bytes|bytearray|null)\n")
 _SPELLED = ("msgpack\n", "pickle\n")
 _LARGEST_SPELLED = MIB  # version 0.3 stored any item over 256 KB as bytes
+_DELTA_SNAPSHOT = 7
 _DEEPEST_OBJECT = 50  # each level takes about 40 KB of the thread's stack
 _PICKLED_VALUES = re.compile("UNICODE|STRING|BYTE|INT|LONG[14]?$|FLOAT")
 
@@ -137,6 +138,8 @@ def unpack(data: bytes, depth: int = 0) -> Any:
 
     def unpack_object(code: int, packed: bytes) -> Any:
         inner = unpack(packed, depth + 1)
+        if code == _DELTA_SNAPSHOT:  # which wraps a channel's value, and names no class
+            return inner
         match inner:
             case [str(), str() as name, dict() as fields, *_]:
                 return {"class": name, **fields}

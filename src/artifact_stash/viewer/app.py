@@ -27,6 +27,7 @@ from .finding import Finding
 from .reading import Reading
 from .replies import INERT, error_reply, json_reply
 from .searching import search_all
+from .sources import Functions, SavedState, ScopeNames, Source
 from .state_routes import StateRoutes
 
 _LARGEST_INLINE = 8 * MIB
@@ -39,15 +40,36 @@ _PAGE_HEADERS = {
 _FILE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 
 
-def create_app(store: Store, *, authorize: Authorize | None = None) -> Starlette:
+def create_app(
+    store: Store,
+    *,
+    authorize: Authorize | None = None,
+    saved_state: SavedState | None = None,
+    scope_names: ScopeNames | None = None,
+) -> Starlette:
     """An ASGI app that serves the store, or one scope, read-only. It can be mounted at any path.
 
     `authorize(request)`, plain or async, is asked before each request; a false answer is a 403.
     Without one, the app answers only loopback clients that use a loopback name.
+
+    With `saved_state(scope_name)`, a scope opens as its conversation. It returns what was saved,
+    offloaded or not, or None. `scope_names()` adds conversations to the list of scopes, which
+    otherwise lacks those that have stored nothing. Both may be plain or async.
     """
     if not isinstance(store, Store):
         raise TypeError("create_app takes a Store, such as open_store(url) returns.")
-    api, finding = _API(store), Finding(store)
+    for name, function in {"saved_state": saved_state, "scope_names": scope_names}.items():
+        if function is not None and not callable(function):
+            raise TypeError(f"{name} must be a function, and not a {type(function).__name__}.")
+    if saved_state is None and scope_names is not None:
+        raise TypeError("scope_names lists conversations, so it needs saved_state to read them.")
+    source = None if saved_state is None else Functions(saved_state, scope_names)
+    return build_app(store, authorize, source)
+
+
+def build_app(store: Store, authorize: Authorize | None, source: Source | None) -> Starlette:
+    """Return the app, which reads conversations from `source`."""
+    api, finding = _API(store), Finding(store, source)
     reading = Reading(store, api.stat_for)
     return Starlette(
         routes=[
@@ -61,7 +83,7 @@ def create_app(store: Store, *, authorize: Authorize | None = None) -> Starlette
             *finding.routes(),
             *reading.routes(),
             Route("/page/search", partial(search_all, store)),
-            *StateRoutes(store, api.stat_for).routes(),
+            *StateRoutes(store, api.stat_for, source).routes(),
         ],
         middleware=[Middleware(Guard, authorize or local_only)],
         exception_handlers=dict.fromkeys((HTTPException, ArtifactStoreError, 500), error_reply),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timezone
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -16,14 +16,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .. import ids
+from ..errors import BackendError
 from ..maintenance.selection import Selection
-from ..maintenance.usage import measure_selection
+from ..maintenance.usage import Usage, measure_selection
 from ..model import ArtifactEntry, ArtifactStat
 from ..repository import History
+from ..store.scope import Scope
 from ..store.store import Store
 from ..versions.listing import latest_versions
 from . import kinds, listing
 from .replies import json_reply
+from .sources import Source
 
 _SHOWN_OF_A_VERSION = ("artifact_id", "media_type", "size_bytes")
 _MOST_SORTED = 5000
@@ -31,8 +34,8 @@ _MOST_SORTED = 5000
 
 
 class Finding:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, source: Source | None) -> None:
+        self._store, self._source = store, source
         self._repository = store.repository
         self._scope_key = store.scope_key
         self._names: dict[str, str | None] = {}
@@ -60,11 +63,14 @@ class Finding:
         if order not in ("name", "size", "used"):
             raise HTTPException(400, "sort is name, size or used.")
         wanted = query.get("q", "").strip().casefold()
-        names = self._scope_names()
+        threads, warning = self._threads(
+            self._store.name if isinstance(self._store, Scope) else None
+        )
+        names = self._scope_names() | {key: row["scope"] for key, row in threads.items()}
         labels = {key: f"key {key}" if name is None else name for key, name in names.items()}
         names = {key: name for key, name in names.items() if wanted in labels[key].casefold()}
 
-        rows = {} if order == "name" else self._scope_rows(names)
+        rows = {} if order == "name" else self._scope_rows(names, threads)
         ranks = dict.fromkeys(names, 0.0) if order == "name" else _ranks(rows.values(), order)
         places = sorted((rank, labels[key], key) for key, rank in ranks.items())
         if cursor := query.get("cursor"):
@@ -72,10 +78,10 @@ class Finding:
             places = [place for place in places if place > last]
         keys = [key for _, _, key in places[:limit]]
         if order == "name":
-            rows = self._scope_rows({key: names[key] for key in keys})
+            rows = self._scope_rows({key: names[key] for key in keys}, threads)
         following = json.dumps(places[limit - 1]).encode().hex() if len(places) > limit else None
         shown = [rows[key] for key in keys if key in rows]
-        return json_reply({"scopes": shown, "next_cursor": following})
+        return json_reply({"scopes": shown, "next_cursor": following, **warning})
 
     def scope(self, request: Request) -> Response:
         """Reply with one scope's row, as `scopes` has it, or with 404."""
@@ -84,7 +90,8 @@ class Finding:
         if key is None:
             raise HTTPException(400, "Give a scope or a key.")
         name = query["scope"] if "scope" in query else self._repository.signals.read_name(key)
-        rows = self._scope_rows({key: name})
+        threads = {} if name is None else self._threads(name)[0]
+        rows = self._scope_rows({key: name}, threads)
         if key not in rows:
             raise HTTPException(404, "Nothing is stored in this scope.")
         return json_reply(rows[key])
@@ -97,11 +104,31 @@ class Finding:
         self._names = names | self._repository.signals.read_names(set(keys) - names.keys())
         return self._names
 
-    def _scope_rows(self, names: dict[str, str | None]) -> dict[str, listing.Row]:
-        """List these scopes, and return the usage of each that holds anything, by its key."""
+    def _threads(self, only: str | None) -> tuple[dict[str, listing.Row], dict[str, str]]:
+        """Return an empty scope's row for each conversation, by its key, and any warning.
+
+        The store can still be browsed while the conversations' database is down.
+        """
+        try:
+            times = self._source.scope_names(only) if self._source else {}
+        except BackendError as error:
+            return {}, {"warning": f"Conversations are missing from this list. {error}"}
+        rows = [_row_of_thread(name, time) for name, time in times.items()]
+        return {row["scope_key"]: row for row in rows}, {}
+
+    def _scope_rows(
+        self, names: dict[str, str | None], threads: dict[str, listing.Row]
+    ) -> dict[str, listing.Row]:
+        """List these scopes, and return the usage of each that has artifacts or a conversation."""
         selection = Selection(self._store)
         selection.scope_keys = set(names)
-        return {found.scope_key: asdict(found) for found in measure_selection(selection).by_scope}
+        rows = {found.scope_key: asdict(found) for found in measure_selection(selection).by_scope}
+        for key in names.keys() & threads.keys():
+            thread = threads[key]
+            row = rows.get(key, thread)
+            times = filter(None, [row["last_used_at"], thread["last_used_at"]])
+            rows[key] = {**row, "scope": thread["scope"], "last_used_at": max(times, default=None)}
+        return rows
 
     def rows(self, request: Request) -> Response:
         """Reply with a page of artifacts, latest or largest first, or those with an `ending`.
@@ -184,12 +211,19 @@ def _without_pieces(rows: list[listing.Row]) -> dict[str, Any]:
     return {"artifacts": shown, "hidden": len(rows) - len(shown)}
 
 
+def _row_of_thread(name: str, saved_at: float | None) -> listing.Row:
+    row = {**asdict(Usage()), "scope": name, "scope_key": ids.key_for(name), "last_used_at": None}
+    if saved_at is not None:
+        row["last_used_at"] = datetime.fromtimestamp(saved_at, timezone.utc).isoformat()
+    return row
+
+
 def _ranks(rows: Iterable[listing.Row], order: str) -> dict[str, float]:
     """Return a number for each scope's key, which is least for the largest or the last used."""
     if order == "size":
         return {row["scope_key"]: -row["size_bytes"] for row in rows}
-    times = {row["scope_key"]: datetime.fromisoformat(row["last_used_at"]) for row in rows}
-    return {key: -time.timestamp() for key, time in times.items()}
+    times = {row["scope_key"]: row["last_used_at"] for row in rows}
+    return {k: -datetime.fromisoformat(t).timestamp() if t else 0.0 for k, t in times.items()}
 
 
 def _scope_place_in(cursor: str) -> tuple[float, str, str]:

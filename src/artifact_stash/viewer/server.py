@@ -17,12 +17,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ..errors import ConfigurationError
 from ..store.store import Store
 from .access import is_loopback, local_only
-from .app import create_app
+from .app import build_app
 from .replies import INERT, error_reply
+from .sources import Source
 
 
 def serve(
-    store: Store, host: str, port: int, token: str | None, announce: Callable[[str], object]
+    store: Store,
+    host: str,
+    port: int,
+    token: str | None,
+    announce: Callable[[str], object],
+    source: Source | None = None,
 ) -> None:
     """Serve the store until interrupted, to those who have `token`, or else a new random one.
 
@@ -52,7 +58,7 @@ def serve(
         ) from error
     with listener:
         port = listener.getsockname()[1]
-        app = create_app(store, authorize=local_only if is_loopback(host) else lambda request: True)
+        app = build_app(store, local_only if is_loopback(host) else lambda request: True, source)
         # No access log, which would show the token. Failures reach the "artifact_stash" logger.
         config = uvicorn.Config(
             _RequireToken(app, token),

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import ast
 import base64
+import dataclasses
 import json
 import math
 import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -29,6 +31,7 @@ REF, ENTRIES = "\0ref", "\0entries"
 _HEX = re.compile(r"(?:\\x|0x|[xX]')?((?:[0-9a-fA-F]{2}){20,})'?")
 _START_OF_VALUE = re.compile(r'^["\']|[{]|\[\s*[{["\']')
 _LARGEST_TAIL = 64 * MIB
+_MOST_BYTES_SHOWN = MIB
 _LARGEST_EXACT = 2**53
 
 
@@ -38,7 +41,7 @@ def pasted(text: str) -> Any:
     That may be JSON, a Python literal, a log line that holds one, or a database's msgpack in hex.
     """
     try:
-        return _for_page(_parse(text.strip()))
+        return for_page(_parse(text.strip()))
     except IntegrityError as error:  # of what was pasted, and not of the store
         raise ValueError(str(error)) from None
 
@@ -67,36 +70,36 @@ def stored(ref: ArtifactRef, data: bytes, kind: str | None) -> Any:
     if kind == "slices":
         return _slices_for_page(document.read_block(ref, data).items if is_block else [Item(data)])
     if is_block:
-        return _for_page(document.read_block(ref, data).items)
+        return for_page(document.read_block(ref, data).items)
     is_binary_part = ref.media_type == media.BINARY and labels.is_state(ref.metadata)
     if kind == "item" or (kind is None and is_binary_part and saved.is_item(data)):
-        return _for_page(saved.load_item(data))
+        return for_page(saved.load_item(data))
     if kind == "bytes" or (kind is None and is_binary_part):
         with suppress(ValueError):
-            return _for_page(saved.load_untyped(data))
-        return _for_page(data)
+            return for_page(saved.load_untyped(data))
+        return for_page(data)
     text = decoding.decode_start(data, ref.media_type, is_whole=True)
     if kind != "text" and not text.startswith("msgpack\n"):
         text = text.removeprefix(decoding.BYTE_ORDER_MARK)
         with suppress(ValueError):
-            return _for_page(json.loads(text))
-        return _for_page([json.loads(line) for line in text.split("\n") if line.strip()])
-    return _for_page(text)
+            return for_page(json.loads(text))
+        return for_page([json.loads(line) for line in text.split("\n") if line.strip()])
+    return for_page(text)
 
 
-def _for_page(value: Any) -> Any:
+def for_page(value: Any) -> Any:
     """Return any saved value as data that JSON holds exactly, with envelopes opened."""
     match value:
         case ShortMarker(kind, ref):
             return _ref(kind, ref.artifact_id, ref.size_bytes)
         case Item():
-            return _for_page(saved.load_item(bytes(value.data)))
+            return for_page(saved.load_item(bytes(value.data)))
         case Assembly("items", parts):
-            return _for_page(parts)
+            return for_page(parts)
         case Assembly("entries", parts):
-            return {ENTRIES: _for_page(parts)}
+            return {ENTRIES: for_page(parts)}
         case Assembly(parts=[parsed_json, *_]):
-            return _for_page(parsed_json)
+            return for_page(parsed_json)
         case dict():
             return _dict_for_page(value)
         case list() | tuple():
@@ -107,7 +110,33 @@ def _for_page(value: Any) -> Any:
             return _bytes_for_page(value)
         case int() | float() if not (abs(value) < _LARGEST_EXACT and math.isfinite(value)):
             return str(value)
-    return value if isinstance(value, int | float | None) else repr(value)
+    return value if isinstance(value, int | float | None) else _object_for_page(value)
+
+
+def ref_in(value: Any) -> dict[str, Any] | None:
+    """Return the `kind`, `id` and `size` of a value in the page's form that is a ref."""
+    ref = value.get(REF) if isinstance(value, dict) else None
+    return ref if isinstance(ref, dict) else None
+
+
+def refs_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Yield each ref within a value in the page's form."""
+    if ref := ref_in(value):
+        yield ref
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from refs_in(item)
+
+
+def _object_for_page(value: Any) -> Any:
+    """Return the fields of a framework's object, which a `saved_state` function may give."""
+    if isinstance(value, Mapping):
+        return for_page(dict(value))
+    if hasattr(type(value), "model_dump"):
+        return for_page(value.model_dump())
+    if dataclasses.is_dataclass(value):
+        return for_page({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
+    return str(value)
 
 
 def _ref(kind: str | None, artifact_id: str, size: int | None) -> dict[str, Any]:
@@ -118,9 +147,9 @@ def _list_for_page(items: list[Any] | tuple[Any, ...]) -> list[Any]:
     shown = []
     for item in items:
         if _stands_for_several(item):
-            shown.extend(_for_page(item))
+            shown.extend(for_page(item))
         else:
-            shown.append(_for_page(item))
+            shown.append(for_page(item))
     return shown
 
 
@@ -136,11 +165,11 @@ def _dict_for_page(value: dict[Any, Any]) -> Any:
         return _marker_for_page(value)
     if envelope.is_envelope(value):
         with suppress(ValueError):  # a form that this release cannot read is shown as it is
-            return _for_page(_open_envelope(value))
+            return for_page(_open_envelope(value))
     if value.keys() == {"slices"} and _is_dumped(value["slices"]):
         return _slices_for_page(value["slices"])
     if value.keys() == {"dict"} and _has_dotted_keys(value["dict"]):
-        return _without_dots(_for_page(value["dict"]))
+        return _without_dots(for_page(value["dict"]))
     return {
         envelope.unescaped_key(str(key)): _field_for_page(str(key), item)
         for key, item in value.items()
@@ -174,7 +203,7 @@ def _slices_for_page(slices: list[Any]) -> list[Any]:
         elif isinstance(piece, Assembly):
             shown += _slices_for_page(piece.parts)
         else:
-            items = _for_page(piece)
+            items = for_page(piece)
             shown += items if isinstance(items, list) else [items]
     return shown
 
@@ -182,7 +211,7 @@ def _slices_for_page(slices: list[Any]) -> list[Any]:
 def _marker_for_page(value: dict[str, Any]) -> Any:
     kind = marker.kind_of(value)
     if kind in marker.FORMS:
-        return _for_page(Assembly(value["as"], document.read(value.get("parts"), "A marker")))
+        return for_page(Assembly(value["as"], document.read(value.get("parts"), "A marker")))
     ref = marker.ref_of(value)
     return _ref(kind, ref.artifact_id, ref.size_bytes)
 
@@ -206,18 +235,18 @@ def _field_for_page(key: str, value: Any) -> Any:
         return _ref(None, artifact_id, None)
     if isinstance(value, str) and key.startswith("gen_ai.") and value.startswith("["):
         with suppress(ValueError):
-            return _for_page(json.loads(value))
-    return _for_page(value)
+            return for_page(json.loads(value))
+    return for_page(value)
 
 
 def _text_for_page(text: str) -> Any:
     """Return what a string encodes if it is a serialized value or holds refs, else the string."""
     may_hold_refs = "artifact_ref" in text or envelope.KEY in text[:30]
     if text.startswith("msgpack\n") and (item := saved.load_spelled(text)) is not text:
-        return _for_page(item)
+        return for_page(item)
     with suppress(ValueError):
         if may_hold_refs and text.startswith(("{", "[", '"')):
-            return _for_page(json.loads(text))
+            return for_page(json.loads(text))
     if text == "null\n":  # as LangGraph serializes None
         return None
     return text.removeprefix("\0")  # which marks a number that is kept as it was spelled
@@ -226,4 +255,7 @@ def _text_for_page(text: str) -> Any:
 def _bytes_for_page(data: bytes) -> str:
     if picture_type := decoding.picture_type(data):
         return marker.data_uri(picture_type, data)
-    return f"{len(data):,} bytes: {base64.b64encode(data[:30]).decode()}..."
+    shown = base64.b64encode(data[:_MOST_BYTES_SHOWN]).decode()
+    if len(data) > _MOST_BYTES_SHOWN:
+        return f"{len(data):,} bytes, of which the first {_MOST_BYTES_SHOWN:,} in base64: {shown}"
+    return f"{len(data):,} bytes in base64: {shown}"

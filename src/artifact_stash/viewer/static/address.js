@@ -11,7 +11,7 @@ const CLOSED = cleared([
 ]);
 
 // What belongs to one scope, and goes when another is chosen.
-const LEFT = cleared(["scope", "key", "rows", "tab"]);
+const LEFT = cleared(["scope", "key", "rows", "subgraph", "channel"]);
 
 export function current() {
   const text = location.hash.slice(1);

@@ -83,7 +83,10 @@ const scopes = pagedList({
     return { ...page, items: cursor || filter.value ? page.scopes : [null, ...page.scopes] };
   },
   render: scopeRow,
-  ending: (shown) => !shown && muted("No scope's name holds that."),
+  ending(shown, { warning }) {
+    if (warning) return element("p", { className: "bad", role: "alert" }, warning);
+    return !shown && muted("No scope's name holds that.");
+  },
   onLoad: pinChosenScope,
 });
 
@@ -235,10 +238,11 @@ byId("to-lists").onclick = () => {
   (rowList.querySelector("a[tabindex='0']") ?? filter).focus();
 };
 
-// An empty list fills by itself. Scopes that are sorted by usage cost a listing of the store, so they wait.
+// An empty list fills by itself. Listing scopes can cost a pass over the store or the database, so once there
+// are some, they wait for Refresh.
 setInterval(() => {
   if (!isEmpty || document.hidden) return;
   isEmpty = false; // until the answer says so again
-  if (scopeSort.value) artifacts.load({ quiet: true });
+  if (scopeSort.value || scopeList.children.length > 1) artifacts.load({ quiet: true });
   else refresh(true);
 }, 3000);

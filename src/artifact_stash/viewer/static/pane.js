@@ -2,6 +2,7 @@
 
 const pane = document.getElementById("detail");
 let showing = new AbortController();
+let revealedAt = null; // how far the page was scrolled to show the pane
 
 // Returns a function that shows something else, unless the view has moved on by then. Its `signal`
 // says when that happens.
@@ -14,8 +15,16 @@ export function showInDetail(...nodes) {
 
 // In a narrow window it lies below the lists.
 export function revealDetail() {
-  if (pane.getBoundingClientRect().top > innerHeight / 3) pane.scrollIntoView();
+  if (pane.getBoundingClientRect().top > innerHeight / 3) scrollToPane();
 }
+
+function scrollToPane() {
+  pane.scrollIntoView();
+  revealedAt = scrollY;
+}
+
+// A list that loads later than the pane would push it out of view.
+new ResizeObserver(() => scrollY === revealedAt && scrollToPane()).observe(document.querySelector("nav"));
 
 // The label of the control in the pane that has the focus, so that its successor can be given it.
 export const focusedLabel = () => (pane.contains(document.activeElement) ? document.activeElement.ariaLabel : null);

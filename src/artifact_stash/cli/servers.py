@@ -141,7 +141,7 @@ def mcp(
 ) -> None:
     """Wrap the stdio MCP server COMMAND, given after --, or serve the three tools alone.
 
-    Without --scope, it writes to a new scope under mcp/, and reads only the scopes there.
+    Without --scope, it writes to a new scope under mcp/, and reads no scope outside mcp/.
     """
     if command and command[0].lower().startswith(("http://", "https://")):
         raise click.UsageError(

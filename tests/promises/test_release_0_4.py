@@ -1,7 +1,7 @@
 """What release 0.4 stored without a framework still opens and goes on."""
 
 from artifact_stash import open_store
-from artifact_stash.integrations import StateSaver, load_state, owners, save_state
+from artifact_stash.integrations import Codec, StateSaver, load_state, owners, save_state
 from artifact_stash.maintenance import trim_scope
 from tests.promises import stored
 from tests.promises.test_release_0_3 import thread_in, with_next_message
@@ -61,3 +61,17 @@ def test_a_stopped_erasure_is_finished_by_its_own_database():
     assert {scope.stat(entry).ref.metadata["owner"] for entry in scope.list()} == {OTHER}
     assert stored.digest(load_state(saved[OTHER], thread_in(folder))) == expected[OTHER]
     assert not epoch.exists() or stored.read_json(epoch)["token"] != token
+
+
+class Bytes(Codec):
+    is_binary = True
+    dump = load = staticmethod(bytes)
+
+
+def test_an_envelope_that_names_parts_for_prefetching_loads():
+    folder, saved, expected = open_fixture("prefetched")
+    saved["data"] = bytes.fromhex(saved["data"])
+    parts = stored.artifacts_of_kind(thread_in(folder), "part")
+    assert len(parts) == 2 and all(part in saved["value"] for part in parts)
+    (items,) = StateSaver(Bytes()).load([saved], thread_in(folder))
+    assert stored.digest(items) == expected

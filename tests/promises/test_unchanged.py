@@ -41,6 +41,7 @@ DIGESTS = {
     "release-0.4/langgraph-delta": "a13d840cad36cca1beb87680deaf036f",
     "release-0.4/langgraph-encrypted": "4824bc9d671a20f37da2b2816db58eb3",
     "release-0.4/langgraph-pickled": "d0c1b3874d63a2bc011ea7f0bcaa5a7c",
+    "release-0.4/prefetched": "eea88057c947b44f91067e12d260b05e",
     "release-0.4/state": "64befd01256265da6c166a134e57da4e",
     "release-0.4/stopped-erasure": "cad856e7fff08f64056f9402a6555488",
     "temporal": "6a4ccb92d845352007f4f4f4242a74b8",

@@ -38,7 +38,8 @@ def test_no_call_reaches_the_backend_from_the_loop(spy):
 
 
 def test_a_cancelled_put_ends_the_wait_and_still_stores_a_whole_artifact(spy):
-    started, may_go_on = threading.Event(), threading.Event()
+    started, may_go_on, committed = threading.Event(), threading.Event(), threading.Event()
+    spy.after = lambda _, key: key.endswith("metadata.json") and committed.set()
     spy.before = lambda *_: (started.set(), may_go_on.wait(60))
 
     async def main():
@@ -51,6 +52,7 @@ def test_a_cancelled_put_ends_the_wait_and_still_stores_a_whole_artifact(spy):
         may_go_on.set()
 
     asyncio.run(main())
+    assert committed.wait(60)  # the put goes on in its own thread
     assert [spy.store().get(found).text() for found in ids(spy.store())] == ["whole"]
 
 

@@ -435,7 +435,8 @@ def test_a_saver_that_alters_the_history_raises_and_loses_nothing(spy):
         def get_tuple(self, config):
             if saved := super().get_tuple(config):
                 values = saved.checkpoint["channel_values"]
-                values["messages"] = [*values["messages"]]
+                if "messages" in values:  # a write may find only the first checkpoint
+                    values["messages"] = [*values["messages"]]
             return saved
 
     graph = agent(saver := OffloadingSaver(Iterating(), spy.store()), 50_000)

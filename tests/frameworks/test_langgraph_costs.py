@@ -126,7 +126,9 @@ def test_a_checkpoint_does_not_grow_with_its_number_of_large_values(spy):
 
 
 @pytest.mark.long
-def test_a_message_costs_no_more_in_a_thread_of_4000_turns_than_in_one_of_400(spy):
+def test_a_message_costs_no_more_in_a_thread_of_4000_turns_than_in_one_of_400(spy, monkeypatch):
+    # Or else the machine's speed would decide from which save on uploads run ahead.
+    monkeypatch.setattr("artifact_stash.integrations.langgraph.threads._SLOW_TURN_SECONDS", -1)
     inner, messages = InMemorySaver(), []
     saver = OffloadingSaver(inner, store := spy.store())
 
